@@ -1,0 +1,60 @@
+"""What was found in one image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from data_tools.boxes import Bools, Floats, Ints, from_polygons
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Objects in the image's own pixels.
+
+    Attributes:
+        polygons: [n, 4, 2] corners.
+        scores: [n], from 0 to 1.
+        labels: [n] indices into ``classes``.
+        classes: The names of all classes that were looked for.
+    """
+
+    polygons: Floats
+    scores: Floats
+    labels: Ints
+    classes: tuple[str, ...]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
+        """All the parts' objects, in order."""
+        return cls(
+            np.concatenate([np.empty((0, 4, 2)), *(part.polygons for part in parts)]),
+            np.concatenate([np.empty(0), *(part.scores for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.labels for part in parts)]),
+            classes,
+        )
+
+    @cached_property
+    def boxes(self) -> Floats:
+        """[n, 5]: (cx, cy, w, h, angle), with ``w >= h`` and the angle in degrees in [-90, 90)."""
+        return from_polygons(self.polygons)
+
+    @property
+    def names(self) -> list[str]:
+        """[n] class names."""
+        return [self.classes[label] for label in self.labels]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Detections":
+        return Detections(self.polygons[chosen], self.scores[chosen], self.labels[chosen], self.classes)
+
+    def moved(self, scale: Floats | float = 1.0, offset: Floats | float = 0.0) -> "Detections":
+        """The objects with each corner at ``corner * scale + offset``."""
+        return replace(self, polygons=self.polygons * scale + offset)
+
+    def above(self, min_score: float) -> "Detections":
+        """The objects that score at least ``min_score``."""
+        return self[self.scores >= min_score]

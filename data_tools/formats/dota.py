@@ -1,0 +1,87 @@
+"""DOTA's label files, ``x1 y1 ... x4 y4 class difficult``: the downloads, Roboflow's export, or a bare folder."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from data_tools.errors import InputError
+from data_tools.files import read_rows, write_text
+from data_tools.formats.folder import Folder, Label, is_number, parse_numbers
+from data_tools.scenes import Scene, Source
+
+# Folders of the downloads that look like rotated labels, but hold upright boxes, metadata or lists.
+_NOT_LABELS = re.compile(r"hbb|task2|reclabel|^meta$|^imagesets$")
+_NOT_LABEL_FILES = re.compile(r"(readme|licen[cs]e|task[12]_).*|classes|labels|notes|train|val|valid|trainval|test")
+_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
+_VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)")
+
+
+def text_labels(folder: Folder) -> list[Path]:
+    """The text files that may be labels: those in folders named for labels if there are such, or else all."""
+    files = [
+        file
+        for file in folder.with_suffix(".txt")
+        if not _NOT_LABEL_FILES.fullmatch(file.stem.casefold())
+        and not any(map(_NOT_LABELS.search, folder.folders_of(file)[1:]))
+    ]
+    return [file for file in files if re.search("label|ann", "/".join(folder.folders_of(file)[1:]))] or files
+
+
+def recognise(folder: Folder) -> bool:
+    """Whether there are text files that may be labels."""
+    return bool(text_labels(folder))
+
+
+def read(folder: Folder) -> Source:
+    """Reads one version of the labels: the one asked for, or else the oldest, which most published figures use."""
+    versions: dict[str, list[Path]] = defaultdict(list)
+    for file in text_labels(folder):
+        stated = _VERSION.findall("/".join(folder.folders_of(file)))
+        versions[stated[-1] if stated else "plain"].append(file)
+    names = sorted(versions, key=lambda name: "1.0" if name == "plain" else name)
+    if not names:
+        return folder.source("DOTA labels", [])
+    chosen = (folder.options.labels or names[0]).removeprefix("v")
+    if chosen not in versions:
+        raise InputError(f"{folder.path}: has no DOTA labels of version {chosen}, only {', '.join(names)}")
+    description = "DOTA labels, no version stated" if chosen == "plain" else f"DOTA v{chosen} labels"
+    if others := [name for name in names if name != chosen]:
+        description += f" (also here: {', '.join(others)}; choose with --labels)"
+
+    scenes: dict[tuple[str, Path | str], tuple[Path, Scene]] = {}
+    for file in versions[chosen]:
+        scene = _read_scene(folder, file)
+        first, twin = scenes.setdefault((scene.split, scene.image or scene.name), (file, scene))
+        if twin.classes != scene.classes or twin.polygons.tolist() != scene.polygons.tolist():
+            raise InputError(f"{file}: labels the same image as {first}, but differently; keep one of them")
+    if chosen == "2.0" and folder.notes["missing images"]:
+        description += "; v2.0 also needs the images of v1.0"
+    return folder.source(description, [scene for _, scene in scenes.values()])
+
+
+def _read_scene(folder: Folder, file: Path) -> Scene:
+    labels, resolution = [], None
+    for line, row in read_rows(file):
+        if not (header := _HEADER.match(row)):
+            labels.append(_parse_row(row, f"{file}:{line}"))
+        elif header[1].lower() == "gsd" and is_number(header[2]) and float(header[2]) > 0:
+            resolution = float(header[2])
+    return replace(folder.scene(file.stem, folder.split_of(file), folder.image_for(file), labels), resolution=resolution)
+
+
+def _parse_row(row: str, where: str) -> Label:
+    fields = row.split()
+    words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 else (fields[8:], "0")
+    if not words or not flag.isdecimal() or (len(words) > 1 and any(map(is_number, words))):
+        raise InputError(f"{where}: expected 'x1 y1 x2 y2 x3 y3 x4 y4 class difficult', but found {row[:100]!r}")
+    return Label(parse_numbers(fields[:8], where), " ".join(words), int(flag) > 0, where)
+
+
+def write_labels(path: Path, scene: Scene) -> None:
+    """Writes a scene's objects as a DOTA label file."""
+    rows = [
+        " ".join([*(f"{value:.2f}" for value in polygon.ravel()), name, str(int(difficult))]) + "\n"
+        for polygon, name, difficult in zip(scene.polygons, scene.classes, scene.difficult, strict=True)
+    ]
+    write_text(path, "".join(rows))

@@ -1,0 +1,177 @@
+"""What every label reader needs: a source's files, their splits, the image of a label file, and checked objects."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from data_tools.boxes import areas
+from data_tools.errors import InputError
+from data_tools.files import list_files, read_rows
+from data_tools.rasters import IMAGE_SUFFIXES
+from data_tools.scenes import NO_SPLIT, Notes, Scene, Source, split_named
+
+_ARCHIVE_SUFFIXES = frozenset({".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"})
+_LARGEST_COORDINATE = 1e7
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The choices that some formats leave to the user.
+
+    Attributes:
+        format: The name of a format; by default it is recognised.
+        images: Where the images are, if not with the labels.
+        labels: The version of DOTA's labels.
+        level: Of HRSC2016's class tree: 1 is ``ship``, 2 its four categories, 3 its types.
+        class_field: The attribute of a map layer that holds the class.
+        area: A map layer of the ground that was labelled.
+    """
+
+    format: str | None = None
+    images: Path | None = None
+    labels: str | None = None
+    level: int = 1
+    class_field: str | None = None
+    area: Path | None = None
+
+
+class Label(NamedTuple):
+    """One object as a file gives it. ``where`` is the file and line, for messages."""
+
+    corners: ArrayLike
+    name: str
+    difficult: bool
+    where: str
+
+
+class Folder:
+    """The files of a source, which is a folder, or one label file and the images beside it."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        for needed in filter(None, (path, options.images, options.area)):
+            if not needed.exists():
+                raise InputError(f"{needed}: no such file or folder")
+        self.path, self.options, self.notes = path, options, Notes()
+        self.root = path if path.is_dir() else path.parent
+        nearby = list_files(self.root)
+        self.files = nearby if path.is_dir() else [path]
+        pictures = list_files(options.images) if options.images else nearby
+        self.images = [file for file in pictures if file.suffix.lower() in IMAGE_SUFFIXES]
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for image in self.images:
+            self._by_stem[image.stem.casefold()].append(image)
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        """The files with one of these suffixes, in any letter case."""
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    def folders_of(self, file: Path) -> list[str]:
+        """The lower-case names of the folders from the source's own down to the file's."""
+        root = self.root if file.is_relative_to(self.root) else self.options.images or file.parent
+        return [name.casefold() for name in (Path(os.path.abspath(root)).name, *file.relative_to(root).parts[:-1])]
+
+    def split_of(self, file: Path) -> str:
+        """The split that the innermost folder named after one stands for."""
+        own, *inner = self.folders_of(file)
+        # The source's own folder may be called anything, such as "harbour-test"; only a bare split name counts.
+        names = [own, *inner] if own.isalpha() else inner
+        return next(filter(None, map(split_named, reversed(names))), NO_SPLIT)
+
+    def listed_splits(self) -> dict[str, str]:
+        """The split of each id in ``ImageSets``. ``trainval.txt`` counts as train for ids that no other list has."""
+        lists = [file for file in self.with_suffix(".txt") if "imagesets" in self.folders_of(file)]
+        splits: dict[str, str] = {}
+        for name in ("train", "val", "test", "trainval"):
+            for file in (file for file in lists if file.stem.casefold() == name):
+                for line, row in read_rows(file):
+                    stem = Path(row).stem if Path(row).suffix.lower() in IMAGE_SUFFIXES else row
+                    known = splits.setdefault(stem, split_named(name))
+                    if known != name != "trainval":
+                        raise InputError(f"{file}:{line}: {stem} is also listed in {known}; an image needs one split")
+        return splits
+
+    def image_for(self, label: Path, name: str | None = None, split: str | None = None) -> Path | None:
+        """The image with the label file's stem, or with the file ``name`` that it states. Of several, the nearest."""
+        wanted = Path(name.replace("\\", "/")) if name else label
+        split = self.split_of(label) if split is None else split
+
+        def nearness(image: Path) -> tuple[int, ...]:
+            tail = os.path.commonprefix([image.parts[::-1], wanted.parts[::-1]])
+            shared = os.path.commonprefix([image.parts, label.parts])
+            alike = set(image.parent.parts) & set(label.parent.parts)
+            return len(tail), self.split_of(image) == split, len(shared), len(alike), image.stem == wanted.stem
+
+        found = self._by_stem.get(wanted.stem.casefold(), [])
+        if len(found) > 1:
+            found = sorted(found, key=nearness, reverse=True)
+            if nearness(found[0]) == nearness(found[1]):
+                raise InputError(f"{label}: could belong to {found[0]} or to {found[1]}; remove or rename one")
+        if not found:
+            self.notes["missing images"].append(name or f"{label.stem} (for {label})")
+        return found[0] if found else None
+
+    def ignore_images(self, folders: Iterable[str]) -> None:
+        """Forgets the images in folders of these lower-case names, such as masks that share the photographs' stems."""
+        ignored = {image for image in self.images if set(folders) & set(self.folders_of(image))}
+        self.images = [image for image in self.images if image not in ignored]
+        for images in self._by_stem.values():
+            images[:] = [image for image in images if image not in ignored]
+
+    def scene(self, name: str, split: str, image: Path | None, labels: Sequence[Label]) -> Scene:
+        """A scene of the labels that have an area; the others are noted."""
+        polygons = np.array([label.corners for label in labels], np.float64).reshape(-1, 4, 2)
+        difficult = np.array([label.difficult for label in labels], bool)
+        usable = areas(polygons) > 1e-6
+        self.notes["objects skipped for having no area"] += [labels[index].where for index in np.flatnonzero(~usable)]
+        return Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult).keeping(usable)
+
+    def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
+        """The finished source. Classes that occur come in the given order, and any others after them by name."""
+        present = {name for scene in scenes for name in scene.classes}
+        classes = dict.fromkeys([*(name for name in order if name in present), *sorted(present)])
+        used = {scene.image.stem for scene in scenes if scene.image}
+        self.notes["images left out for having no labels"] += [str(i) for i in self.images if i.stem not in used]
+        self.notes["archives that seem not to be extracted"] += map(str, self.unextracted())
+        return Source(f"{self.path}: {description}", scenes, tuple(classes), self.notes)
+
+    def unextracted(self) -> list[Path]:
+        """Archives with no folder of their name beside them."""
+        archives = self.with_suffix(*_ARCHIVE_SUFFIXES)
+        return [file for file in archives if not any((file.parent / stem).is_dir() for stem in _stems(file))]
+
+
+def _stems(archive: Path) -> tuple[str, str]:
+    return archive.stem, archive.name.partition(".")[0]
+
+
+def parse_numbers(texts: Iterable[str], where: str) -> list[float]:
+    """Finite numbers of a size that a coordinate can have."""
+    numbers = []
+    for text in texts:
+        try:
+            numbers.append(float(text))
+        except (ValueError, TypeError):
+            numbers.append(math.nan)
+        if not abs(numbers[-1]) < _LARGEST_COORDINATE:
+            raise InputError(f"{where}: expected a coordinate, but found {str(text)[:40]!r}")
+    return numbers
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a decimal number."""
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def upright_corners(left: float, top: float, right: float, bottom: float) -> list[float]:
+    """The corners of an upright box."""
+    return [left, top, right, top, right, bottom, left, bottom]

@@ -1,0 +1,158 @@
+"""Labels drawn on a map, as in QGIS: polygon layers in any CRS, each over any number of georeferenced scenes."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from data_tools.boxes import Floats, smallest_rectangle, to_polygons
+from data_tools.errors import InputError
+from data_tools.formats.folder import Folder, Label
+from data_tools.framing import WHOLE_ABOVE
+from data_tools.georeference import Georeference, reproject
+from data_tools.rasters import Raster
+from data_tools.scenes import Scene, Source
+from data_tools.tiles import ObjectCutter
+
+SUFFIXES = (".gpkg", ".shp", ".geojson")
+CLASS_FIELDS = ("class", "class_name", "label", "category")
+_AREA_NAME = re.compile(r"aoi|(labell?ed[-_ ]?)?areas?", re.IGNORECASE)
+
+
+@dataclass
+class _Layer:
+    """A layer's polygons and attributes, and which of the polygons have been found on a scene."""
+
+    file: Path
+    name: str
+    crs: CRS
+    shapes: NDArray[Any]
+    ids: NDArray[Any]
+    fields: dict[str, NDArray[Any]]
+    placed: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.tree = shapely.STRtree(self.shapes)
+
+    def where(self, index: int) -> str:
+        return f"{self.file}: layer {self.name}, feature {self.ids[index]}"
+
+    def on(self, raster: Raster, place: Georeference, clip: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The indices of the polygons that touch a raster, and those polygons in its pixels."""
+        frame = shapely.segmentize(shapely.box(0, 0, *raster.size), max(raster.size) / 16)
+        footprint = shapely.make_valid(
+            shapely.transform(frame, lambda points: reproject(place.to_map(points), place.crs, self.crs))
+        )
+        indices = np.sort(self.tree.query(footprint, "intersects"))
+        shapes = self.shapes[indices]
+        if clip:
+            # An area may reach far beyond the scene, where the scene's projection no longer holds.
+            near = shapely.intersection(shapely.make_valid(shapes), footprint.buffer(footprint.length / 400))
+            shapes = shapely.segmentize(near, footprint.length / 64)
+        return indices, shapely.transform(shapes, lambda points: place.to_pixels(reproject(points, self.crs, place.crs)))
+
+
+def recognise(folder: Folder) -> bool:
+    """Whether there are map layers, and no folder of DOTA labels that they merely accompany."""
+    beside_dota = any(file.parent.name.casefold().startswith("labeltxt") for file in folder.with_suffix(".txt"))
+    return bool(folder.with_suffix(*SUFFIXES)) and not beside_dota
+
+
+def read(folder: Folder) -> Source:
+    """Lays every layer over every scene. A layer called ``area`` or ``aoi``, or ``--area``, is the labelled ground."""
+    area_file = folder.options.area
+    files = [file for file in folder.with_suffix(*SUFFIXES) if not (area_file and file.samefile(area_file))]
+    layers = [layer for file in files for layer in _read_layers(folder, file)]
+    areas = [layer for layer in layers if _AREA_NAME.fullmatch(layer.name) or _AREA_NAME.fullmatch(layer.file.stem)]
+    labelled = [(layer, _classes(layer, folder.options.class_field)) for layer in layers if id(layer) not in map(id, areas)]
+    if area_file:
+        areas = _read_layers(folder, area_file)
+    if not labelled:
+        raise InputError(f"{folder.path}: no layer of labelled polygons")
+    if not folder.images:
+        raise InputError(f"{folder.path}: no scenes beside the labels; give their folder with --images")
+    scenes = [scene for image in folder.images if (scene := _scene(folder, image, labelled, areas))]
+    for layer, _ in labelled:
+        strays = [layer.where(index) for index in range(len(layer.shapes)) if index not in layer.placed]
+        folder.notes["objects on no scene, or outside the labelled area"] += strays
+    if not any(layer.placed for layer, _ in labelled):
+        raise InputError(f"{folder.path}: no label lies on a georeferenced scene; check the layer's CRS and --images")
+    return folder.source("map layers" + (", within the labelled area" if areas else ""), scenes)
+
+
+def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
+    import pyogrio.errors  # A second copy of GDAL, which only map layers need.
+    import pyogrio.raw
+
+    layers = []
+    try:
+        for name in [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]:
+            meta, ids, geometries, columns = pyogrio.raw.read(file, layer=name, force_2d=True, return_fids=True)
+            if not meta["crs"]:
+                raise InputError(f"{file}: layer {name} has no CRS; a Shapefile needs its .prj file beside it")
+            shapes = shapely.from_wkb(geometries, on_invalid="fix")
+            usable = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes)
+            folder.notes["features skipped for not being polygons"] += [f"{file}: feature {i}" for i in ids[~usable]]
+            fields = {str(key): column[usable] for key, column in zip(meta["fields"], columns, strict=True)}
+            layers.append(_Layer(file, name, CRS.from_user_input(meta["crs"]), shapes[usable], ids[usable], fields))
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(f"{file}: cannot be read as a map layer: {error}") from None
+    return [layer for layer in layers if len(layer.shapes)]
+
+
+def _classes(layer: _Layer, class_field: str | None) -> list[str]:
+    """Each polygon's class: from the named or a usual field; the layer's name if it has no attribute but an id."""
+    fields = {name.casefold(): values for name, values in layer.fields.items()}
+    chosen = next((name for name in ([class_field.casefold()] if class_field else CLASS_FIELDS) if name in fields), None)
+    if chosen is None and not class_field and set(fields) <= {"id", "fid"}:
+        return [layer.name] * len(layer.shapes)
+    if chosen is None:
+        raise InputError(
+            f"{layer.file}: layer {layer.name} has no field {class_field or 'class'!r}; "
+            f"name the one that holds the class with --class-field: {', '.join(layer.fields)}"
+        )
+    names = [str(value).strip() if value is not None and value == value else "" for value in fields[chosen]]
+    if "" in names:
+        raise InputError(f"{layer.where(names.index(''))}: the field {chosen!r} is empty")
+    return names
+
+
+def _scene(folder: Folder, image: Path, labelled: list[tuple[_Layer, list[str]]], areas: list[_Layer]) -> Scene | None:
+    with Raster(image) as raster:
+        place = raster.georeference
+        if place is None:
+            return None
+        area = None
+        if areas:
+            parts = np.concatenate([layer.on(raster, place, clip=True)[1] for layer in areas])
+            area = shapely.union_all(shapely.make_valid(parts))
+            if area.is_empty:
+                return None
+        labels = [label for layer, names in labelled for label in _labels(layer, names, raster, place, area)]
+    if not labels and area is None:
+        folder.notes["scenes with no label on them, taken to have no objects"].append(str(image))
+    return replace(folder.scene(image.stem, folder.split_of(image), image, labels), area=area)
+
+
+def _labels(
+    layer: _Layer, names: list[str], raster: Raster, place: Georeference, area: shapely.Geometry | None
+) -> list[Label]:
+    """A layer's objects on one scene. The scene's edge cuts them as a tile's would."""
+    indices, shapes = layer.on(raster, place)
+    if area is not None:
+        inside = shapely.intersects(area, shapely.envelope(shapes))
+        indices, shapes = indices[inside], shapes[inside]
+    layer.placed.update(indices.tolist())
+    square = raster.square_scale()
+    corners = np.reshape([smallest_rectangle(shapely.get_coordinates(shape) * square) for shape in shapes], (-1, 4, 2))
+    window: Floats = np.concatenate([[0, 0], raster.size * square])
+    pieces = ObjectCutter(corners, None).within(window)
+    return [
+        Label(polygon / square, names[index], visible <= WHOLE_ABOVE, layer.where(index))
+        for index, polygon, visible in zip(indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, strict=True)
+    ]

@@ -1,0 +1,41 @@
+"""Names for scenes and classes that are safe to use in file names and never collide."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from data_tools.files import fingerprint
+
+# Leaves room for a suffix within the 255 bytes that file systems allow.
+_LONGEST_NAME = 230
+
+
+def unique_names(paths: Sequence[Path], taken: Collection[str] = ()) -> list[str]:
+    """Each file's stem or, where stems clash in any letter case, a longer name such as ``north__scene``."""
+    used = {name.casefold() for name in taken}
+    names: dict[int, str] = {}
+    options = [_names_for(path) for path in paths]
+    for attempt in range(len(options[0]) if options else 0):
+        waiting = {index: choices[attempt] for index, choices in enumerate(options) if index not in names}
+        counts = Counter(name.casefold() for name in waiting.values())
+        for index, name in waiting.items():
+            if counts[name.casefold()] == 1 and name.casefold() not in used and len(name.encode()) <= _LONGEST_NAME:
+                names[index] = name
+                used.add(name.casefold())
+    return [names.get(index, f"{path.stem[:40]}__{index}") for index, path in enumerate(paths)]
+
+
+def _names_for(path: Path) -> list[str]:
+    path = path.absolute()
+    return [
+        path.stem,
+        f"{path.parent.name}__{path.stem}",
+        f"{path.stem}_{path.suffix[1:]}",
+        f"{path.stem[:40]}__{fingerprint(str(path))[:8]}",
+    ]
+
+
+def escape(name: str) -> str:
+    """A class name with what a file name cannot hold percent-encoded; ``urllib.parse.unquote`` undoes it."""
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|%]', lambda match: f"%{ord(match[0]):02X}", name)

@@ -1,0 +1,219 @@
+"""Any raster as 8-bit RGB, read in strips so that its size does not matter.
+
+The frame of all pixel coordinates is the image as a viewer shows it: a JPEG's EXIF orientation is applied, unless the
+JPEG is georeferenced, because its world file refers to the pixels as they are stored.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import rasterio
+import rasterio.errors
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from data_tools.bands import choose_bands, stretch_limits, to_8_bits
+from data_tools.boxes import Bools, Floats, Pixels
+from data_tools.errors import InputError
+from data_tools.framing import FILL, Colouring
+from data_tools.georeference import Georeference
+
+IMAGE_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".ntf", ".img"})
+
+STRIP_PIXELS = 8_000_000
+STRETCH_SAMPLE_SIDE = 1024
+
+# -9999, -32768 and the most negative float mark gaps by convention, and files often fail to declare them.
+_CONVENTIONAL_NODATA = -9999
+
+_GDAL_OPTIONS = {
+    "GDAL_CACHEMAX": 256 * 2**20,
+    "GDAL_DISABLE_READDIR_ON_OPEN": True,
+    # Without these two, a truncated JPEG or PNG reads as a whole one with a blank end.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
+}
+
+# EXIF orientation -> (transpose, then the step along rows, then the step along columns).
+_ORIENTATIONS = {
+    "2": (False, 1, -1),
+    "3": (False, -1, -1),
+    "4": (False, -1, 1),
+    "5": (True, 1, 1),
+    "6": (True, 1, -1),
+    "7": (True, -1, -1),
+    "8": (True, -1, 1),
+}
+
+
+class Raster:
+    """An open image file, or a [height, width] or [height, width, bands] array. Use it as a context manager."""
+
+    def __init__(self, source: Path | NDArray[Any], colouring: Colouring | None = None) -> None:
+        self.name = str(source) if isinstance(source, Path) else "the array"
+        self.colouring = colouring or Colouring()
+        if isinstance(source, Path) and not source.is_file():
+            raise InputError(f"{source}: no such file")
+        with self._gdal():
+            self._file = rasterio.open(source.absolute()) if isinstance(source, Path) else _in_memory(source)
+            self.georeference = Georeference.of(self._file)
+            upright = self._file.driver != "JPEG" or self.georeference
+            self._orientation = None if upright else _ORIENTATIONS.get(self._file.tags().get("EXIF_Orientation"))
+        self.band_count: int = self._file.count
+        turned = self._orientation and self._orientation[0]
+        self.size: tuple[int, int] = self._file.shape if turned else self._file.shape[::-1]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    @cached_property
+    def pixel_size(self) -> Floats | None:
+        """The width and height of the middle pixel on the ground, in metres, if the raster is georeferenced."""
+        if self.georeference is None:
+            return None
+        with self._gdal():
+            sizes = self.georeference.pixel_size(self.size[0] / 2, self.size[1] / 2)
+        return sizes if np.isfinite(sizes).all() and sizes.min() > 0 else None
+
+    def square_scale(self) -> Floats:
+        """The (x, y) scale that makes pixels square on the ground and keeps their area."""
+        if self.pixel_size is None or np.isclose(*self.pixel_size, rtol=0.02, atol=0):
+            return np.ones(2)
+        scale: Floats = self.pixel_size / np.sqrt(self.pixel_size.prod())
+        return scale
+
+    def strips(self, size: tuple[int, int]) -> Iterator[Pixels]:
+        """The raster resampled to (width, height), as [rows, width, 3] strips from top to bottom.
+
+        Going down once is what keeps PNG, JPEG and striped TIFF, which cannot seek, linear in their area.
+        """
+        if self._orientation:
+            with Raster(self.read()) as upright:
+                yield from upright.strips(size)
+            return
+        width, height = size
+        shrink = self.size[1] / height
+        rows = max(1, int(STRIP_PIXELS / max(width, self.size[0] * shrink)))
+        resampling = Resampling.average if shrink > 1 else Resampling.bilinear
+        for top in range(0, height, rows):
+            count = min(rows, height - top)
+            window = Window(0, top * shrink, self.size[0], min(count * shrink, self.size[1] - top * shrink))
+            yield self._render(window, (count, width), resampling)
+
+    def read(self, longest: int | None = None) -> Pixels:
+        """The whole raster as [height, width, 3]; thinned out if that is needed to fit ``longest`` pixels."""
+        pixels = self._render(None, self._shape_within(longest or max(self.size)), Resampling.nearest)
+        if self._orientation:
+            transpose, row_step, column_step = self._orientation
+            pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step])
+        return pixels
+
+    def _shape_within(self, longest: int) -> tuple[int, int]:
+        return fitted_size(self._file.shape, min(longest, max(self.size)))
+
+    @cached_property
+    def _bands(self) -> list[int]:
+        return choose_bands(self._file, self.colouring, self.name)
+
+    @cached_property
+    def _palette(self) -> Pixels | None:
+        """[values, 4] RGBA. One-bit images have a palette too."""
+        band = self._bands[0]
+        if self._file.colorinterp[band - 1] != ColorInterp.palette:
+            return None
+        colours = self._file.colormap(band)
+        return np.array([colours[value] for value in range(len(colours))], np.uint8)
+
+    @cached_property
+    def _limits(self) -> list[tuple[float, float]]:
+        """One scaling for the whole scene, from an even sample of it."""
+        values, valid = self._values(None, self._shape_within(STRETCH_SAMPLE_SIDE), Resampling.nearest)
+        return [stretch_limits(band if valid is None else band[valid], self.colouring.stretch) for band in values]
+
+    def _render(self, window: Window | None, shape: tuple[int, int], resampling: Resampling) -> Pixels:
+        with self._gdal():
+            # Palette indices and complex phases cannot be averaged.
+            if self._palette is not None or self._file.dtypes[0].startswith("complex"):
+                resampling = Resampling.nearest
+            values, valid = self._values(window, shape, resampling)
+            if self._palette is not None:
+                colours = np.where(self._palette[:, 3:] > 0, self._palette[:, :3], np.uint8(FILL))
+                pixels = colours.take(values[0], 0, mode="clip")
+            else:
+                deep = values.dtype != np.uint8
+                planes = list(map(to_8_bits, values, self._limits) if deep else values)
+                pixels = cv2.merge(planes * (3 // len(planes)))
+        if valid is not None:
+            np.copyto(pixels, FILL, where=~valid[..., None])
+        return np.asarray(pixels, np.uint8)
+
+    def _values(
+        self, window: Window | None, shape: tuple[int, int], resampling: Resampling
+    ) -> tuple[NDArray[Any], Bools | None]:
+        """The chosen bands as [bands, rows, columns], and which pixels are data, unless all are."""
+        file, first = self._file, self._bands[0]
+        values = file.read(self._bands, window=window, out_shape=(len(self._bands), *shape), resampling=resampling)
+        tests = []
+        if (nodata := file.nodatavals[first - 1]) is not None:
+            tests.append((values != nodata).any(0))
+        if values.dtype.kind == "c":
+            values = np.abs(values)
+        if values.dtype.kind != "u":
+            tests.append((np.isfinite(values) & (values > _CONVENTIONAL_NODATA)).all(0))
+        if ColorInterp.alpha in file.colorinterp:
+            alpha = file.colorinterp.index(ColorInterp.alpha) + 1
+            if alpha not in self._bands:
+                tests.append(file.read(alpha, window=window, out_shape=shape) > 0)
+        elif MaskFlags.per_dataset in file.mask_flag_enums[first - 1]:
+            tests.append(file.read_masks(first, window=window, out_shape=shape) > 0)
+        return values, np.logical_and.reduce(tests) if tests else None
+
+    @contextmanager
+    def _gdal(self) -> Iterator[None]:
+        try:
+            with rasterio.Env(**_GDAL_OPTIONS):
+                yield
+        except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError) as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise InputError(f"{self.name}: cannot be read as an image: {cause}") from None
+
+
+# Most images have no coordinates, and that is no cause for a warning.
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
+
+def fitted_size(size: tuple[int, int], longest: int) -> tuple[int, int]:
+    """Two sides, scaled so that the longer has ``longest`` pixels."""
+    first, second = (max(1, (2 * side * longest + max(size)) // (2 * max(size))) for side in size)
+    return first, second
+
+
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """Resamples to (width, height): by area when shrinking, bilinearly when enlarging."""
+    shrinking = max(size) < max(pixels.shape[:2])
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR))
+
+
+def _in_memory(array: NDArray[Any]) -> DatasetReader:
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif" or np.atleast_3d(array).shape[2] > 32:
+        raise InputError(f"expected an image of [height, width, bands] numbers, but got {array.dtype} {array.shape}")
+    bands = np.atleast_3d(array).transpose(2, 0, 1)
+    count, height, width = bands.shape
+    dataset = rasterio.open("array", "w+", "MEM", width, height, count, dtype=bands.dtype)
+    dataset.write(bands)
+    if count == 4 and array.dtype == np.uint8:
+        dataset.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
+    return dataset

@@ -1,0 +1,75 @@
+"""The TFRecord schema, written and parsed. This is the only module of ``data_tools`` that imports TensorFlow."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from data_tools.files import replacing
+from data_tools.samples import Sample
+
+_SCHEMA = {
+    "image/source_id": tf.io.FixedLenFeature([], tf.string),
+    "image/encoded": tf.io.FixedLenFeature([], tf.string),
+    "image/placement": tf.io.FixedLenFeature([4], tf.float32),
+    "image/object/rbox": tf.io.FixedLenSequenceFeature([5], tf.float32, allow_missing=True),
+    "image/object/class/label": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+    "image/object/difficult": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+    "image/object/visible": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+}
+
+
+class Record(NamedTuple):
+    """A ``Sample`` as tensors, with its image decoded to [height, width, 3] RGB."""
+
+    scene: tf.Tensor
+    image: tf.Tensor
+    placement: tf.Tensor
+    boxes: tf.Tensor
+    labels: tf.Tensor
+    difficult: tf.Tensor
+    visible: tf.Tensor
+
+
+def serialise(sample: Sample) -> bytes:
+    """A sample as a ``tf.train.Example``."""
+    example = tf.train.Example()
+    feature = example.features.feature
+    feature["image/source_id"].bytes_list.value.append(sample.scene.encode())
+    feature["image/encoded"].bytes_list.value.append(sample.image)
+    feature["image/placement"].float_list.value.extend(sample.placement.tolist())
+    feature["image/object/rbox"].float_list.value.extend(sample.boxes.ravel().tolist())
+    feature["image/object/class/label"].int64_list.value.extend(sample.labels.tolist())
+    feature["image/object/difficult"].int64_list.value.extend(sample.difficult.astype(int).tolist())
+    feature["image/object/visible"].float_list.value.extend(sample.visible.tolist())
+    return bytes(example.SerializeToString(deterministic=True))
+
+
+def parse(serialised: tf.Tensor) -> Record:
+    """Decodes one example."""
+    values = tf.io.parse_single_example(serialised, _SCHEMA)
+    return Record(
+        values["image/source_id"],
+        tf.io.decode_jpeg(values["image/encoded"], 3, dct_method="INTEGER_ACCURATE"),
+        values["image/placement"],
+        values["image/object/rbox"],
+        tf.cast(values["image/object/class/label"], tf.int32),
+        values["image/object/difficult"] > 0,
+        values["image/object/visible"],
+    )
+
+
+def write_shard(path: Path, samples: Iterable[Sample]) -> None:
+    """Writes one TFRecord file, whole or not at all."""
+    try:
+        with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+            for sample in samples:
+                writer.write(serialise(sample))
+    except tf.errors.OpError as error:
+        raise OSError(f"{path}: cannot be written ({error.message})") from None
+
+
+def read_shards(paths: Iterable[Path], every: int = 1) -> tf.data.Dataset:
+    """The ``Record``s of some TFRecord files, in order; with ``every``, only each n-th."""
+    return tf.data.TFRecordDataset([str(path) for path in paths]).shard(every, 0).map(parse)

@@ -1,0 +1,81 @@
+"""What a folder of records holds: samples, and the manifest that describes them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pydantic
+
+from data_tools.boxes import Bools, Floats, Ints
+from data_tools.errors import InputError
+from data_tools.files import read_json
+from data_tools.framing import Framing
+
+MANIFEST = "records.json"
+RECORDS_VERSION = 1
+
+
+class Sample(NamedTuple):
+    """One tile or whole image, and its objects.
+
+    Attributes:
+        scene: The name of the scene that it comes from.
+        image: JPEG bytes.
+        placement: (x, y, sx, sy): a point ``p`` of the scene is at ``p * (sx, sy) - (x, y)`` in the sample.
+        visible: The share of each object that lies in the sample.
+    """
+
+    scene: str
+    image: bytes
+    placement: Floats
+    boxes: Floats
+    labels: Ints
+    difficult: Bools
+    visible: Floats
+
+
+class Shard(pydantic.BaseModel, frozen=True):
+    """One TFRecord file.
+
+    Attributes:
+        scales: For each scene, the network's pixels per pixel of the scene.
+        resolutions: For each scene where it is known, the metres per pixel of the network.
+    """
+
+    file: str
+    split: str
+    samples: int
+    objects: int
+    scales: tuple[float, ...]
+    resolutions: tuple[float, ...]
+
+
+class Manifest(pydantic.BaseModel, frozen=True):
+    """``records.json``. It is written last, so records without it are unfinished."""
+
+    version: int = RECORDS_VERSION
+    classes: tuple[str, ...]
+    framing: Framing
+    longest_side: int
+    shards: tuple[Shard, ...]
+
+    def shards_of(self, *splits: str) -> list[Shard]:
+        """The shards of the given splits that are not empty."""
+        return [shard for shard in self.shards if shard.split in splits and shard.samples]
+
+    def splits(self) -> list[str]:
+        """The splits that have samples."""
+        return sorted({shard.split for shard in self.shards if shard.samples})
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a finished folder of records."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder}: no finished records here ({MANIFEST} is missing); make them with tfrsdet convert")
+    values = read_json(path)
+    if isinstance(values, dict) and values.get("version") != RECORDS_VERSION:
+        raise InputError(f"{path}: records of format {values.get('version')} need a newer tfrsdet")
+    try:
+        return Manifest.model_validate(values)
+    except pydantic.ValidationError:
+        raise InputError(f"{path}: not a manifest of tfrsdet records") from None

@@ -1,0 +1,136 @@
+"""Labelled scenes, as every label format is read into them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from data_tools.boxes import Bools, Floats
+from data_tools.errors import InputError
+
+NO_SPLIT = ""
+NAMED_IN_A_NOTE = 8
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One image and its objects.
+
+    Attributes:
+        image: None if it is missing.
+        polygons: [n, 4, 2], the labelled quadrilaterals in pixels.
+        classes: [n] class names.
+        resolution: Metres per pixel, where the labels tell.
+        stated_size: The (width, height) that the labels claim for the image.
+        area: The part that was labelled, in pixels; None for all of it.
+    """
+
+    name: str
+    split: str
+    image: Path | None
+    polygons: Floats
+    classes: tuple[str, ...]
+    difficult: Bools
+    resolution: float | None = None
+    stated_size: tuple[int, int] | None = None
+    area: shapely.Geometry | None = None
+
+    def keeping(self, mask: Bools) -> "Scene":
+        """The scene with only the marked objects."""
+        classes = tuple(name for name, kept in zip(self.classes, mask, strict=True) if kept)
+        return replace(self, polygons=self.polygons[mask], classes=classes, difficult=self.difficult[mask])
+
+
+class Notes(defaultdict[str, list[str]]):
+    """What is suspect or was skipped: each kind of thing, and the files or lines where it was met."""
+
+    def __init__(self) -> None:
+        super().__init__(list)
+
+    def lines(self) -> list[str]:
+        """One line a kind, naming the first few places."""
+        return [f"{kind} ({len(places)}): {some_of(places)}" for kind, places in self.items() if places]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set: its scenes, its classes in a fixed order, and a phrase that says how it was read."""
+
+    description: str
+    scenes: list[Scene]
+    classes: tuple[str, ...]
+    notes: Notes = field(default_factory=Notes)
+    formats: tuple[str, ...] = ()
+
+    def object_counts(self) -> dict[str, int]:
+        """The number of objects of each class, difficult ones included."""
+        counts = Counter(name for scene in self.scenes for name in scene.classes)
+        return {name: counts[name] for name in self.classes}
+
+    def restricted_to(self, classes: Sequence[str]) -> "Source":
+        """The source with only these classes, spelt and ordered as they are given."""
+        known = {class_key(name) for name in self.classes}
+        for name in classes:
+            if class_key(name) not in known:
+                raise InputError(f"unknown class {name!r}; the labels have {', '.join(self.classes)}")
+        return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
+
+    def in_split(self, split: str | None) -> "Source":
+        """The scenes of one split, or of ``trainval``. By default that is ``val``, or the only split that there is."""
+        present = sorted({scene.split for scene in self.scenes})
+        if present == [NO_SPLIT] or (split is None and len(present) == 1):
+            return self
+        wanted = {"train", "val"} if split == "trainval" else {split_named(split or "val") or split}
+        scenes = [scene for scene in self.scenes if scene.split in wanted]
+        if not scenes:
+            named = ", ".join(filter(None, present))
+            raise InputError(f"no labelled scenes in the split {split or 'val'!r}; choose one of {named} with --split")
+        return replace(self, scenes=scenes)
+
+
+def combine(sources: Sequence[Source]) -> Source:
+    """Several sources as one. Classes that differ only in case, spaces, hyphens or underscores are one class."""
+    spellings: dict[str, str] = {}
+    notes = Notes()
+    for source in sources:
+        for name in source.classes:
+            spellings.setdefault(class_key(name), name)
+        for kind, places in source.notes.items():
+            notes[kind] += places
+    classes = tuple(spellings.values())
+    scenes = _respelt([scene for source in sources for scene in source.scenes], classes)
+    formats = tuple(dict.fromkeys(name for source in sources for name in source.formats))
+    return Source("; ".join(source.description for source in sources), scenes, classes, notes, formats)
+
+
+def class_key(name: str) -> str:
+    """What is left of a class name when the ways that tools respell it are ignored."""
+    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+
+
+def split_named(text: str) -> str:
+    """The split that a file or folder name such as ``valid`` or ``instances_train2017`` stands for, if any."""
+    for word in reversed(re.findall(r"[a-z]+", text.casefold())):
+        if match := re.fullmatch(r"(train)(?:ing|set|val)?|(val)(?:id|idation|set)?|(test)(?:ing|set)?", word):
+            return next(filter(None, match.groups()))
+    return NO_SPLIT
+
+
+def some_of(items: Sequence[object]) -> str:
+    """The first few items, and how many more there are."""
+    more = len(items) - NAMED_IN_A_NOTE
+    return ", ".join(map(str, items[:NAMED_IN_A_NOTE])) + (f" and {more} more" if more > 0 else "")
+
+
+def _respelt(scenes: Iterable[Scene], classes: Sequence[str]) -> list[Scene]:
+    spellings = {class_key(name): name for name in classes}
+    result = []
+    for scene in scenes:
+        spelt = {name: spellings.get(class_key(name), "") for name in set(scene.classes)}
+        renamed = replace(scene, classes=tuple(spelt[name] for name in scene.classes))
+        result.append(renamed.keeping(np.array([bool(name) for name in renamed.classes], bool)))
+    return result

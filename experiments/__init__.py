@@ -1,0 +1,1 @@
+"""One YAML file an experiment, installed as ``tfrsdet.experiments``."""

@@ -1,0 +1,14 @@
+# The light network on whole images. This is the recipe of the shipped model; see docs/ships.md.
+data: {mode: resize, size: 512}
+network:
+  backbone: mobilenetv4_small
+  width: 64
+  top_level: 6
+  batch_norm: true
+  attention: mfsm_light
+  subnet_depth: 2
+  share_subnets: false
+  separable_p3: true
+  output_kernel: 1
+augment: {crop: 384}
+train: {steps: 10000, batch: 16, rate: 3.0e-3, freeze_backbone_norm: false, freeze_stages: 0, validate_every: 1000}

@@ -1,0 +1,41 @@
+"""Finds ships, planes, vehicles and the like in aerial and satellite images, and gives each a rotated box.
+
+Example::
+
+    found = tfrsdet.load("ships").predict("harbour.jpg")
+    found.boxes, found.scores, found.labels, found.polygons
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from data_tools.errors import InputError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from numpy.typing import ArrayLike
+
+    from data_tools.boxes import Floats
+    from tfrsdet.inference.detector import Detector
+
+__all__ = ["InputError", "iou", "load"]
+
+# The layers are written in TensorFlow ops, whatever backend the user's own Keras work has.
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+
+
+# The imports below wait until they are needed, so that the command line starts at once.
+def load(model: "str | Path" = "ships") -> "Detector":
+    """A detector from a shipped model's name, a run folder, a model file or a SavedModel."""
+    from tfrsdet.inference.detector import Detector
+    from tfrsdet.models.stored import load_model
+
+    return Detector(load_model(model))
+
+
+def iou(first: "ArrayLike", second: "ArrayLike") -> "Floats":
+    """The exact [n, m] intersection over union of [n, 5] and [m, 5] boxes, each (cx, cy, w, h, degrees)."""
+    from tfrsdet.geometry import overlap
+
+    return overlap.iou(first, second)

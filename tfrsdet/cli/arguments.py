@@ -1,0 +1,113 @@
+"""Arguments that several commands share."""
+
+import argparse
+import logging
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from data_tools.scenes import Source
+    from data_tools.workers import Workers
+    from tfrsdet.inference.scaling import Search
+
+Value = TypeVar("Value")
+Number = TypeVar("Number", int, float)
+
+LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers")
+MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
+
+logger = logging.getLogger(__name__)
+
+
+def bounded(kind: type[Number], least: float, most: float = math.inf) -> Callable[[str], Number]:
+    """The argument type of a number in a range."""
+
+    def number(text: str) -> Number:
+        if not (least <= kind(text) <= most and math.isfinite(kind(text))):
+            limits = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+        return kind(text)
+
+    return number
+
+
+def listed(item: Callable[[str], Value]) -> Callable[[str], tuple[Value, ...]]:
+    """The argument type of values separated by commas."""
+
+    def comma_separated(text: str) -> tuple[Value, ...]:
+        return tuple(item(part.strip()) for part in text.split(","))
+
+    return comma_separated
+
+
+factor = bounded(float, 0.001, 64)
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    """Labelled data, and how to read it."""
+    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="data sets, as downloaded or exported")
+    group = parser.add_argument_group("reading labels")
+    group.add_argument("--format", choices=LABEL_FORMATS, help="the labels' format (default: recognised)")
+    group.add_argument("--classes", type=listed(str), metavar="A,B", help="keep only these classes")
+    group.add_argument("--images", type=Path, metavar="FOLDER", help="where the images are, if not with the labels")
+    group.add_argument("--labels", metavar="VERSION", help="DOTA: 1.0, 1.5 or 2.0 (default: the oldest present)")
+    group.add_argument("--level", type=int, choices=(1, 2, 3), default=1, help="HRSC2016: 1 ship, 2 categories, 3 types")
+    group.add_argument("--class-field", metavar="FIELD", help="map layers: the attribute that holds the class")
+    group.add_argument("--area", type=Path, metavar="LAYER", help="map layers: polygons around the labelled ground")
+
+
+def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | None = None) -> "Source":
+    """Reads what ``add_source`` asked for, and says how it was read."""
+    from data_tools.formats.folder import ReadOptions
+    from data_tools.sources import read_sources
+
+    options = ReadOptions(**{name: getattr(arguments, name) for name in ReadOptions.__dataclass_fields__})
+    source = read_sources(arguments.sources, options, arguments.classes or default_classes)
+    logger.info(f"Read {source.description}")
+    return source
+
+
+def add_tiling(group: argparse._ActionsContainer) -> None:
+    """Tiles and bands."""
+    group.add_argument("--tile", type=bounded(int, 64), metavar="N", help="cut scenes into tiles of N pixels a side")
+    group.add_argument("--overlap", type=bounded(int, 0), metavar="N", help="pixels shared by neighbouring tiles")
+    group.add_argument("--bands", type=listed(bounded(int, 1)), metavar="R,G,B", help="bands to use, counted from 1")
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    """How a model looks at scenes."""
+    group = parser.add_argument_group("searching scenes (default: as the model was trained)")
+    add_tiling(group)
+    group.add_argument("--scale", type=factor, metavar="F", help="scale scenes by F, then tile them")
+    group.add_argument("--flips", action="store_true", help="also look at the three mirror images")
+    group.add_argument("--zooms", type=listed(factor), default=(1.0,), metavar="F,G", help="look at several scales")
+
+
+def search_of(arguments: argparse.Namespace) -> "Search":
+    """What ``add_search`` asked for."""
+    from tfrsdet.inference.scaling import Search
+
+    return Search(**{name: getattr(arguments, name) for name in Search.model_fields})
+
+
+def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
+    """Where scenes are processed."""
+    group = parser.add_argument_group("many scenes")
+    group.add_argument("--workers", type=bounded(int, 1), metavar="N", help=f"local processes (default: {default})")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see the same files")
+
+
+def workers_of(arguments: argparse.Namespace, default: int) -> "Workers":
+    """What ``add_workers`` asked for."""
+    from data_tools.workers import Workers
+
+    return Workers(arguments.workers or default, arguments.scheduler)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    """Changes to an experiment."""
+    parser.add_argument(
+        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings, as in train.batch=8"
+    )

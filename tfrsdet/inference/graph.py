@@ -1,0 +1,52 @@
+"""The TensorFlow graphs of a trained model: network and decoding, and around that the SavedModel's whole pipeline."""
+
+import tensorflow as tf
+
+from data_tools.framing import FILL
+from tfrsdet.geometry.graph_nms import suppress
+from tfrsdet.models.rotated import Candidates, RotatedDetector
+from tfrsdet.models.stored import LOWEST_SCORE, ModelInfo
+
+IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, "images")
+_COARSEST_BACKBONE_STRIDE = 32
+
+
+def candidates(network: RotatedDetector, info: ModelInfo, images: tf.Tensor, min_score: tf.Tensor) -> Candidates:
+    """What every runtime runs. Images are padded a little, so that the pyramid's levels line up as in training."""
+    margins = (info.framing.size - tf.shape(images)[1:3]) % _COARSEST_BACKBONE_STRIDE
+    padded = tf.pad(images, [[0, 0], [0, margins[0]], [0, margins[1]], [0, 0]], constant_values=FILL)
+    return network.candidates(padded, min_score)
+
+
+def serve(network: RotatedDetector, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    """uint8 images of any size -> each one's boxes, scores and labels, best first and padded with zeros; and counts."""
+    batch, scale = tf.shape(images)[0], tf.constant(1.0)
+    if info.framing.mode == "resize":
+        images, scale = _resize(images, info.framing.size)
+    found = candidates(network, info, images, tf.constant(LOWEST_SCORE))
+    kept = suppress(found.boxes, found.scores, found.images * network.classes + found.labels, info.network.nms_iou)
+    kept = tf.gather(kept, tf.argsort(tf.gather(found.images, kept), stable=True))
+    owners = tf.gather(found.images, kept)
+
+    def by_image(values: tf.Tensor) -> tf.Tensor:
+        return tf.RaggedTensor.from_value_rowids(tf.gather(values, kept), owners, batch, validate=False).to_tensor()
+
+    return {
+        "boxes": by_image(tf.concat([found.boxes[:, :4] / scale, found.boxes[:, 4:]], -1)),
+        "scores": by_image(found.scores),
+        "labels": by_image(found.labels),
+        "count": tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, batch),
+    }
+
+
+def _resize(images: tf.Tensor, longest: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """As ``rasters.fitted_size`` and ``rasters.resize`` do. Returns the images and the scale of (cx, cy, w, h)."""
+    before = tf.shape(images)[1:3]
+    side = tf.reduce_max(before)
+    after = tf.maximum((2 * before * longest + side) // (2 * side), 1)
+    resized = tf.cond(
+        side > longest, lambda: tf.image.resize(images, after, "area"), lambda: tf.image.resize(images, after)
+    )
+    ratios = tf.cast(after / before, tf.float32)
+    mean = tf.sqrt(tf.reduce_prod(ratios))
+    return tf.cast(resized + 0.5, tf.uint8), tf.stack([ratios[1], ratios[0], mean, mean])

@@ -1,0 +1,91 @@
+"""The two subnets, and the angle layer that is computed only where it is asked for (sections 3 and 3.3)."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfrsdet.geometry.csl import BINS
+from tfrsdet.layers.attention import FeatureSelection
+from tfrsdet.layers.blocks import Block, Chain, Conv
+from tfrsdet.layers.fusion import FIRST_LEVEL
+from tfrsdet.settings import NetworkSettings
+
+
+class Subnet(Block):
+    """One task's MFSM and hidden convolutions, applied to every level of the pyramid."""
+
+    def __init__(self, settings: NetworkSettings, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        levels = range(FIRST_LEVEL, settings.top_level + 1)
+        self.selections = [
+            FeatureSelection(settings.width, settings.attention == "mfsm_light", name=f"selection{level}")
+            for level in (levels[:1] if settings.share_attention else levels)
+        ]
+        self.towers = [_tower(settings, level) for level in (levels[:1] if settings.share_subnets else levels)]
+
+    def call(self, levels: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
+        outputs = []
+        for index, level in enumerate(levels):
+            selected = self.selections[index % len(self.selections)](level)
+            outputs.append(self.towers[index % len(self.towers)](selected, training=training))
+        return outputs
+
+
+def _tower(settings: NetworkSettings, level: int) -> Chain:
+    separable = settings.separable_p3 and level == FIRST_LEVEL
+    layers = []
+    for index in range(settings.subnet_depth):
+        if separable:
+            layers.append(Conv(None, 3, norm=False, relu=False, name=f"depthwise{index}"))
+        layers.append(Conv(settings.width, 1 if separable else 3, norm=settings.batch_norm, name=f"conv{index}"))
+    return Chain(layers, name=f"tower{level}")
+
+
+class AngleLayer(NamedTuple):
+    """The class subnet's last convolution to CSL logits, left unevaluated.
+
+    With 21 anchors it has 3,780 channels, and only a few hundred anchors of an image ever need their angle.
+
+    Attributes:
+        features: [batch, cells + 1, channels], the cells of all levels and then one row of zeros.
+        neighbours: [cells, taps], the row of ``features`` under each tap of the kernel.
+        kernel: [taps * channels, anchors * 180].
+        bias: [anchors * 180].
+    """
+
+    features: tf.Tensor
+    neighbours: tf.Tensor
+    kernel: tf.Tensor
+    bias: tf.Tensor
+
+    @classmethod
+    def over(cls, levels: list[tf.Tensor], convolution: Conv) -> "AngleLayer":
+        """Stands for ``convolution`` applied to each [batch, height, width, channels] level."""
+        features = tf.pad(flatten_levels(levels, levels[0].shape[-1]), [[0, 0], [0, 1], [0, 0]])
+        size, outside = convolution.size, tf.shape(features)[1] - 1
+        tables, start = [], 0
+        for level in levels:
+            height, width = tf.shape(level)[1], tf.shape(level)[2]
+            cells = tf.reshape(tf.range(height * width) + start, [height, width])
+            padded = tf.pad(cells, [[size // 2] * 2] * 2, constant_values=outside)
+            taps = [padded[y : y + height, x : x + width] for y in range(size) for x in range(size)]
+            tables.append(tf.reshape(tf.stack(taps, -1), [-1, size * size]))
+            start += height * width
+        kernel = tf.reshape(convolution.kernel.value, [-1, convolution.filters])
+        return cls(features, tf.concat(tables, 0), kernel, tf.convert_to_tensor(convolution.bias.value))
+
+    def at(self, images: tf.Tensor, priors: tf.Tensor) -> tf.Tensor:
+        """Float32 logits [n, 180] for [n] priors, each in the given image of the batch."""
+        anchors = self.bias.shape[0] // BINS
+        rows = tf.gather(self.neighbours, priors // anchors) + images[:, None] * tf.shape(self.features)[1]
+        patches = tf.gather(tf.reshape(self.features, [-1, self.features.shape[-1]]), rows)
+        patches = tf.reshape(patches, [-1, self.kernel.shape[0]])
+        logits = tf.cast(patches @ tf.cast(self.kernel, patches.dtype), tf.float32) + self.bias
+        if anchors == 1:
+            return logits
+        return tf.gather(tf.reshape(logits, [-1, BINS]), tf.range(tf.size(priors)) * anchors + priors % anchors)
+
+
+def flatten_levels(levels: list[tf.Tensor], depth: int) -> tf.Tensor:
+    """[batch, height, width, anchors * depth] maps -> [batch, priors, depth], level by level and row by row."""
+    return tf.concat([tf.reshape(level, [tf.shape(level)[0], -1, depth]) for level in levels], 1)

@@ -1,0 +1,1 @@
+"""Whole networks, and trained models as stored data."""

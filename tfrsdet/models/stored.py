@@ -1,0 +1,126 @@
+"""A trained model as data: what it is, and its weights. Loading one never runs code from the file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from data_tools.errors import InputError
+from data_tools.files import read_text, write_bytes
+from data_tools.framing import Framing
+from tfrsdet.settings import NetworkSettings
+
+MODEL_VERSION = 1
+MODEL_FILE = "model.safetensors"
+SAVEDMODEL_INFO = Path("assets.extra", "tfrsdet.json")
+
+# Scoring, Task 1 files and the SavedModel keep scores down to this, because a threshold costs AP.
+LOWEST_SCORE = 0.01
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class ModelInfo(pydantic.BaseModel, frozen=True):
+    """Everything about a model but its weights.
+
+    Attributes:
+        scale: The typical number of the network's pixels per pixel of a training scene.
+        resolution: The typical metres per pixel of the network in training, if that was known.
+        min_score: The default threshold of ``predict``.
+    """
+
+    version: int = MODEL_VERSION
+    classes: tuple[str, ...]
+    network: NetworkSettings
+    framing: Framing
+    scale: pydantic.PositiveFloat = 1.0
+    resolution: pydantic.PositiveFloat | None = None
+    min_score: float = 0.3
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model's description, and its weights by path."""
+
+    info: ModelInfo
+    weights: Arrays
+
+    def save(self, path: Path, half: bool = False) -> None:
+        """Writes one safetensors file. ``half`` stores kernels as float16; batch norm's statistics need the range."""
+        weights = {
+            name: value.astype(np.float16 if half and value.ndim > 1 else np.float32)
+            for name, value in self.weights.items()
+        }
+        write_arrays(path, weights, self.info.model_dump_json())
+
+    def digest(self) -> str:
+        """Changes with the weights or the description."""
+        digest = hashlib.sha256(self.info.model_dump_json().encode())
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].tobytes())
+        return digest.hexdigest()[:16]
+
+
+def shipped_models() -> dict[str, Path]:
+    """The models installed with the package, by name."""
+    folder = Path(str(resources.files("tfrsdet") / "weights"))
+    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+
+
+def locate_model(name: str | Path) -> Path:
+    """The model file, or SavedModel folder, that a shipped name or a path stands for."""
+    shipped, path = shipped_models(), Path(name).absolute()
+    found = next((file for file in (path, path / MODEL_FILE) if file.is_file()), None)
+    found = found or (path if (path / SAVEDMODEL_INFO).is_file() else None)
+    if isinstance(name, str) and name in shipped:
+        if found and found != path:
+            raise InputError(f"{name}: is both a shipped model and a folder here; write ./{name} or {shipped[name]}")
+        return shipped[name]
+    if found is None:
+        raise InputError(f"{name}: no such model; give a run folder, a SavedModel, or one of: {', '.join(shipped)}")
+    return found
+
+
+def load_model(name: str | Path) -> Model:
+    """Reads a shipped model, a run folder, a model file or one of our SavedModels."""
+    path = locate_model(name)
+    if path.is_file():
+        weights, text = read_arrays(path)
+        return Model(_parse_info(text, path), weights)
+    from tfrsdet.inference.export import read_exported_weights  # Only a SavedModel needs TensorFlow to be read.
+
+    return Model(_parse_info(read_text(path / SAVEDMODEL_INFO), path), read_exported_weights(path))
+
+
+def write_arrays(path: Path, arrays: Arrays, note: str) -> None:
+    """Writes named arrays and a text as a safetensors file, whole or not at all."""
+    write_bytes(path, safetensors.numpy.save({name: np.asarray(a) for name, a in arrays.items()}, {"tfrsdet": note}))
+
+
+def read_arrays(path: Path) -> tuple[Arrays, str]:
+    """The inverse of ``write_arrays``."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata()["tfrsdet"]  # noqa: SIM118
+    except (safetensors.SafetensorError, KeyError, TypeError):
+        raise InputError(f"{path}: is damaged, or was not written by tfrsdet") from None
+
+
+def _parse_info(text: str, path: Path) -> ModelInfo:
+    try:
+        version = json.loads(text)["version"]
+        info = ModelInfo.model_validate_json(text) if version == MODEL_VERSION else None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: is not a tfrsdet model") from None
+    if info is None:
+        raise InputError(f"{path}: a model of format {version} needs a newer tfrsdet")
+    return info

@@ -1,0 +1,1 @@
+"""The input pipeline, augmentation, assignment, losses, the step and the loop."""

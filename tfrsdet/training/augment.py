@@ -1,0 +1,142 @@
+"""Augmentation: one pure tensor function of a sample and a seed, which ``tf.data`` or an XLA step can run."""
+
+import math
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from data_tools.framing import FILL, WHOLE_ABOVE
+from tfrsdet.geometry.frames import from_frame, long_side_first
+from tfrsdet.settings import AugmentSettings
+from tfrsdet.training.targets import IGNORED, PADDING, Targets
+
+# A piece of an object is learnt if it is this share of the object, or if it spans half the view.
+LEARNT_FROM = 0.35
+
+_PROBES_ALONG, _PROBES_ACROSS = 48, 8
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class View(NamedTuple):
+    """A similarity: the image is mirrored (if ``mirror`` is -1), scaled and turned about ``centre``, its new middle."""
+
+    centre: tf.Tensor
+    scale: tf.Tensor
+    degrees: tf.Tensor
+    mirror: tf.Tensor
+
+    def matrix(self) -> tf.Tensor:
+        """The [2, 2] linear part, for row vectors."""
+        cos, sin = tf.cos(self.degrees * (math.pi / 180)), tf.sin(self.degrees * (math.pi / 180))
+        return self.scale * tf.stack([[cos * self.mirror, sin * self.mirror], [-sin, cos]])
+
+
+def augment(
+    image: tf.Tensor,
+    extent: tf.Tensor,
+    targets: Targets,
+    visible: tf.Tensor,
+    scale: tf.Tensor,
+    seed: tf.Tensor,
+    settings: AugmentSettings,
+    size: int,
+) -> tuple[tf.Tensor, Targets]:
+    """A random [size, size, 3] view of a sample, and its objects there. Those out of sight become padding.
+
+    Args:
+        image: [height, width, 3] uint8, which may be padded with ``FILL`` below and to the right.
+        extent: The (width, height) of the part that is not padding.
+        visible: [objects], the share of each object that the image itself holds.
+        scale: Brings the image to the scale that the model works at.
+        seed: [2] integers.
+    """
+    draws = tf.random.stateless_uniform([12], seed, alg="philox")
+    view = _draw_view(draws[:6], extent, scale, settings, size)
+    planes = _jitter_colour(warp(image, view, size), draws[6:], settings.colour)
+    pixels = tf.stack([tf.cast(tf.clip_by_value(plane + 0.5, 0, 255), tf.uint8) for plane in planes], -1)
+    return pixels, _follow(targets, visible, extent, view, size)
+
+
+def warp(image: tf.Tensor, view: View, size: int) -> list[tf.Tensor]:
+    """A view's red, green and blue [size, size] planes, sampled bilinearly, with ``FILL`` beyond the image.
+
+    Fetching a pixel as one integer and working plane by plane makes the compiled function six times faster on a CPU.
+    """
+    inverse = view.matrix() / view.scale**2
+    steps = tf.range(size, dtype=tf.float32) + (0.5 - size / 2)
+    height, width = tf.shape(image)[0], tf.shape(image)[1]
+    red, green, blue = tf.unstack(tf.cast(image, tf.int32), 3, -1)
+    packed = tf.pad(red + green * 0x100 + blue * 0x10000, [[1, 2], [1, 2]], constant_values=FILL * 0x10101)
+
+    def source(axis: int, length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        position = steps[None] * inverse[axis, 0] + steps[:, None] * inverse[axis, 1] + view.centre[axis] + 0.5
+        position = tf.clip_by_value(position, 0.0, tf.cast(length + 1, tf.float32))
+        return tf.cast(position, tf.int32), position - tf.floor(position)
+
+    (column, right), (row, down) = source(0, width), source(1, height)
+    flat = tf.reshape(packed, [-1])
+    corners = [tf.gather(flat, (row + y) * (width + 3) + column + x) for y in (0, 1) for x in (0, 1)]
+
+    def plane(shift: int) -> tf.Tensor:
+        a, b, c, d = (tf.cast(tf.bitwise.right_shift(corner, shift) & 0xFF, tf.float32) for corner in corners)
+        upper, lower = a + (b - a) * right, c + (d - c) * right
+        return upper + (lower - upper) * down
+
+    return [plane(shift) for shift in (0, 8, 16)]
+
+
+def move_boxes(boxes: tf.Tensor, view: View, size: int) -> tf.Tensor:
+    """Where [n, 5] boxes are in the picture of a view."""
+    centres = _from_middle(boxes[:, :2], view) + size / 2
+    return tf.concat([centres, boxes[:, 2:4] * view.scale, boxes[:, 4:] * view.mirror + view.degrees], -1)
+
+
+def _draw_view(draws: tf.Tensor, extent: tf.Tensor, scale: tf.Tensor, settings: AugmentSettings, size: int) -> View:
+    low, high = settings.scale
+    scale = scale * low * (high / low) ** draws[0]
+    quarter_turn = 90 * tf.floor(4 * draws[1]) * float(settings.quarter_turns)
+    degrees = tf.where(draws[2] < settings.rotate, 360 * draws[1], quarter_turn)
+    mirror = tf.where(draws[3] < 0.5 * settings.flip, -1.0, 1.0)
+    # A view smaller than the image may lie anywhere within it, and then moves by the shift.
+    reach = tf.maximum(extent - size / scale, 0.0) / 2 + settings.shift * size / scale
+    return View(extent / 2 + reach * (2 * draws[4:6] - 1), scale, degrees, mirror)
+
+
+def _jitter_colour(planes: list[tf.Tensor], draws: tf.Tensor, strength: float) -> list[tf.Tensor]:
+    saturation, contrast, brightness, *tints = tf.unstack(strength * (2 * draws - 1))
+    grey = sum(plane * weight for plane, weight in zip(planes, _LUMA, strict=True))
+    planes = [plane + (plane - grey) * 2 * saturation for plane in planes]
+    planes = [plane + (plane - FILL) * contrast for plane in planes]
+    return [plane * ((1 + brightness) * (1 + tint / 4)) for plane, tint in zip(planes, tints, strict=True)]
+
+
+def _follow(targets: Targets, visible: tf.Tensor, extent: tf.Tensor, view: View, size: int) -> Targets:
+    """Moves the objects. As in tiling, one that the view cuts badly is trimmed to the part in sight.
+
+    What is in sight is measured on a grid of probes in each box, whose positions are in units of its sides.
+    """
+    boxes = targets.boxes
+    along = tf.repeat((tf.range(_PROBES_ALONG, dtype=tf.float32) + 0.5) / _PROBES_ALONG - 0.5, _PROBES_ACROSS)
+    across = tf.tile((tf.range(_PROBES_ACROSS, dtype=tf.float32) + 0.5) / _PROBES_ACROSS - 0.5, [_PROBES_ALONG])
+    probes = from_frame(along * boxes[:, 2:3], across * boxes[:, 3:4], boxes[:, None])
+    in_image = tf.reduce_all((probes >= 0) & (probes <= extent), -1)
+    in_sight = in_image & tf.reduce_all(tf.abs(_from_middle(probes, view)) <= size / 2, -1)
+    share = tf.math.divide_no_nan(*(tf.reduce_sum(tf.cast(mask, tf.float32), -1) for mask in (in_sight, in_image)))
+
+    def span(positions: tf.Tensor, count: int, side: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        low = tf.reduce_min(tf.where(in_sight, positions, 0.5), -1)
+        high = tf.reduce_max(tf.where(in_sight, positions, -0.5), -1)
+        return (low + high) / 2 * side, (tf.abs(high - low) + 1 / count) * side
+
+    (u, w), (v, h) = span(along, _PROBES_ALONG, boxes[:, 2]), span(across, _PROBES_ACROSS, boxes[:, 3])
+    trimmed = tf.concat([from_frame(u, v, boxes), tf.stack([w, h, boxes[:, 4]], -1)], -1)
+    moved = long_side_first(move_boxes(tf.where(share[:, None] > WHOLE_ABOVE, boxes, trimmed), view, size))
+    learnt = (share * visible >= LEARNT_FROM) | (moved[:, 2] >= size / 2)
+    present = (share > 0) & (targets.labels != PADDING)
+    return Targets(moved, tf.where(present, tf.where(learnt, targets.labels, IGNORED), PADDING))
+
+
+def _from_middle(points: tf.Tensor, view: View) -> tf.Tensor:
+    """Where [..., 2] points of the image are, measured from the middle of the view's picture."""
+    offsets, matrix = points - view.centre, view.matrix()
+    return offsets[..., :1] * matrix[0] + offsets[..., 1:] * matrix[1]

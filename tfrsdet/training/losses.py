@@ -1,0 +1,121 @@
+"""The two objectives: the paper's Eq. 11, and the aligned one. Everything here is float32."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfrsdet.geometry.coding import decode_boxes, encode_boxes
+from tfrsdet.geometry.csl import smooth_labels, square_aware_labels
+from tfrsdet.geometry.frames import probiou
+from tfrsdet.layers.heads import AngleLayer
+from tfrsdet.models.rotated import Outputs
+from tfrsdet.settings import NetworkSettings
+from tfrsdet.training.assign import Assignment, assign_aligned, assign_anchors
+from tfrsdet.training.chunks import fold_priors
+from tfrsdet.training.targets import Targets
+
+FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2.0
+SMOOTH_L1_BETA = 1 / 9
+CLASS_WEIGHT, OVERLAP_WEIGHT, SIZE_WEIGHT, ANGLE_WEIGHT = 0.7, 6.0, 0.5, 0.08
+
+# Of (true values, logits), element by element.
+Criterion = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+cross_entropy: Criterion = tf.nn.sigmoid_cross_entropy_with_logits
+
+
+class Losses(NamedTuple):
+    """The terms of an objective, already weighted: the loss is their sum."""
+
+    classes: tf.Tensor
+    boxes: tf.Tensor
+    angles: tf.Tensor
+
+
+def focal_loss(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """Focal loss (Lin et al., 2017), for hard or smooth labels."""
+    probabilities = tf.sigmoid(logits)
+    error = labels * (1 - probabilities) + (1 - labels) * probabilities
+    balance = labels * FOCAL_ALPHA + (1 - labels) * (1 - FOCAL_ALPHA)
+    return balance * error**FOCAL_GAMMA * cross_entropy(labels, logits)
+
+
+def smooth_l1(errors: tf.Tensor) -> tf.Tensor:
+    """Quadratic up to beta, then linear."""
+    size = tf.abs(errors)
+    return tf.where(size < SMOOTH_L1_BETA, 0.5 * size * size / SMOOTH_L1_BETA, size - 0.5 * SMOOTH_L1_BETA)
+
+
+def paper_objective(outputs: Outputs, targets: Targets, settings: NetworkSettings) -> Losses:
+    """Eq. 11, with both lambdas 1 and N the number of positive anchors."""
+    assignment = assign_anchors(outputs.priors, targets, outputs.offsets.shape[:2])
+    matched = targets.pick(assignment.objects)
+    box_errors = tf.reduce_sum(smooth_l1(outputs.offsets - encode_boxes(matched.boxes, outputs.priors)), -1)
+
+    def angle_labels(boxes: tf.Tensor) -> tf.Tensor:
+        return smooth_labels(boxes[:, 4], settings.csl_radius, settings.csl_window)
+
+    count = tf.maximum(tf.reduce_sum(assignment.quality), 1.0)
+    return Losses(
+        _class_loss(outputs, matched, assignment, focal_loss) / count,
+        tf.reduce_sum(assignment.quality * box_errors) / count,
+        _angle_loss(outputs.angles, matched.boxes, assignment.quality, angle_labels, focal_loss) / count,
+    )
+
+
+def aligned_objective(outputs: Outputs, targets: Targets, settings: NetworkSettings) -> Losses:
+    """Scores learn how good each cell's box is; boxes and angles learn most where they are already good."""
+    assignment = assign_aligned(tf.nest.map_structure(tf.stop_gradient, outputs), targets)
+    matched = targets.pick(assignment.objects)
+    predicted = decode_boxes(outputs.offsets, matched.boxes[..., 4], outputs.priors)
+    size_errors = tf.abs(outputs.offsets - encode_boxes(matched.boxes, outputs.priors))[..., 2:]
+    box_errors = OVERLAP_WEIGHT * (1 - probiou(predicted, matched.boxes)) + SIZE_WEIGHT * tf.reduce_sum(size_errors, -1)
+
+    def angle_labels(boxes: tf.Tensor) -> tf.Tensor:
+        return square_aware_labels(boxes, settings.csl_radius, settings.csl_window)
+
+    total = tf.maximum(tf.reduce_sum(assignment.quality), 1.0)
+    angle_loss = _angle_loss(outputs.angles, matched.boxes, assignment.quality, angle_labels, cross_entropy)
+    return Losses(
+        CLASS_WEIGHT * _class_loss(outputs, matched, assignment, cross_entropy) / total,
+        tf.reduce_sum(assignment.quality * box_errors) / total,
+        ANGLE_WEIGHT * angle_loss / total,
+    )
+
+
+OBJECTIVES = {"paper": paper_objective, "aligned": aligned_objective}
+
+
+def _class_loss(outputs: Outputs, matched: Targets, assignment: Assignment, criterion: Criterion) -> tf.Tensor:
+    wanted = tf.one_hot(matched.labels, outputs.class_logits.shape[-1]) * assignment.quality[..., None]
+    return tf.reduce_sum(tf.where(assignment.ignored[..., None], 0.0, criterion(wanted, outputs.class_logits)))
+
+
+def _angle_loss(
+    layer: AngleLayer,
+    boxes: tf.Tensor,
+    weights: tf.Tensor,
+    labels_of: Callable[[tf.Tensor], tf.Tensor],
+    criterion: Criterion,
+) -> tf.Tensor:
+    """The weighted loss over the CSL bins, with the angle layer evaluated only where a weight is above zero.
+
+    Each piece is differentiated as it is computed, so the loop keeps nothing for a backward pass.
+    """
+
+    @tf.custom_gradient
+    def total(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor]]]:
+        def update(sums: list[tf.Tensor], places: tf.Tensor, real: tf.Tensor) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                logits = AngleLayer(inputs[0], layer.neighbours, *inputs[1:]).at(places[:, 0], places[:, 1])
+                losses = tf.reduce_sum(criterion(labels_of(tf.gather_nd(boxes, places)), logits), -1)
+                loss = tf.reduce_sum(losses * tf.gather_nd(weights, places) * real)
+            terms = zip(sums, [loss, *tape.gradient(loss, inputs)], strict=True)
+            return [tf.ensure_shape(old + new, old.shape) for old, new in terms]
+
+        zeros = [tf.zeros([]), *(tf.zeros_like(value) for value in inputs)]
+        loss, *gradients = fold_priors(weights > 0, zeros, update)
+        return loss, lambda upstream: [upstream * gradient for gradient in gradients]
+
+    return total(tf.cast(layer.features, tf.float32), layer.kernel, layer.bias)

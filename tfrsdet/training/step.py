@@ -1,0 +1,104 @@
+"""One optimizer step, as a single ``tf.function`` that XLA can compile, and the state that it changes."""
+
+import math
+
+import tensorflow as tf
+
+from tfrsdet.models.rotated import RotatedDetector
+from tfrsdet.settings import TrainSettings
+from tfrsdet.training.losses import OBJECTIVES, Losses
+from tfrsdet.training.optimizers import new_optimizer
+from tfrsdet.training.targets import Targets
+
+FINAL_RATE = 0.01
+INITIAL_LOSS_SCALE = 2.0**12
+STEPS_TO_DOUBLE_LOSS_SCALE = 2000
+
+
+def learning_rate(step: tf.Tensor, settings: TrainSettings) -> tf.Tensor:
+    """A linear warm-up, then a cosine down to a hundredth of the peak. Steps count from 0."""
+    step = tf.cast(step, tf.float32)
+    warmup = min(settings.warmup, settings.steps // 4)
+    progress = tf.clip_by_value((step - warmup) / (settings.steps - warmup), 0.0, 1.0)
+    cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + tf.cos(math.pi * progress)) / 2
+    return settings.rate * tf.minimum((step + 1) / (warmup + 1), 1.0) * cosine
+
+
+class Trainer:
+    """An optimizer with gradient accumulation, clipping, loss scaling for float16, and a moving average of the weights.
+
+    Attributes:
+        step: Takes images [accumulate, batch, size, size, 3] and their ``Targets``; returns the mean ``Losses``.
+        averages: The moving average of each of the network's weights, by path. These are the trained model.
+    """
+
+    def __init__(self, network: RotatedDetector, settings: TrainSettings, xla: bool) -> None:
+        self.network, self.settings = network, settings
+        self.learnt = network.trainable_variables
+        self.optimizer = new_optimizer(settings, self.learnt)
+        self.averages = {weight.path: tf.Variable(weight.value, trainable=False) for weight in network.weights}
+        self.steps_done = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.scales_loss = network.compute_dtype == "float16"
+        self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
+        self.finite_streak = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.step = tf.function(self._step, jit_compile=xla)
+
+    def state(self) -> dict[str, tf.Variable]:
+        """Every variable that a resumed run needs, by name."""
+        return {
+            **{f"network/{weight.path}": weight.value for weight in self.network.weights},
+            **{f"optimizer/{slot.path}": slot.value for slot in self.optimizer.variables},
+            **{f"average/{path}": average for path, average in self.averages.items()},
+            "steps_done": self.steps_done,
+            "loss_scale": self.loss_scale,
+            "finite_streak": self.finite_streak,
+        }
+
+    def _step(self, images: tf.Tensor, targets: Targets) -> Losses:
+        losses, gradients = self._accumulate(images, targets)
+        gradients = [gradient / (self.loss_scale * images.shape[0]) for gradient in gradients]
+        norm = tf.linalg.global_norm(gradients)
+        finite = tf.math.is_finite(norm)
+        tf.cond(finite, lambda: self._apply(gradients, norm), lambda: None)
+        if self.scales_loss:
+            self._adapt_loss_scale(finite)
+        self.steps_done.assign_add(1)
+        return Losses(*(loss / images.shape[0] for loss in losses))
+
+    def _gradients(self, images: tf.Tensor, targets: Targets) -> tuple[Losses, list[tf.Tensor]]:
+        settings = self.network.settings
+        with tf.GradientTape() as tape:
+            losses = OBJECTIVES[settings.objective](self.network(images, training=True), targets, settings)
+            scaled = tf.add_n(losses) * self.loss_scale
+        return losses, tape.gradient(scaled, [weight.value for weight in self.learnt])
+
+    def _accumulate(self, images: tf.Tensor, targets: Targets) -> tuple[Losses, list[tf.Tensor]]:
+        def part(index: tf.Tensor | int) -> tuple[Losses, list[tf.Tensor]]:
+            return self._gradients(images[index], Targets(targets.boxes[index], targets.labels[index]))
+
+        if images.shape[0] == 1:
+            return part(0)
+        zeros = (Losses(0.0, 0.0, 0.0), [tf.zeros(weight.shape) for weight in self.learnt])
+        sums: tuple[Losses, list[tf.Tensor]] = tf.while_loop(
+            lambda index, _: index < images.shape[0],
+            lambda index, sums: (index + 1, tf.nest.map_structure(tf.add, sums, part(index))),
+            (0, zeros),
+            parallel_iterations=1,
+        )[1]
+        return sums
+
+    def _apply(self, gradients: list[tf.Tensor], norm: tf.Tensor) -> None:
+        self.optimizer.learning_rate = learning_rate(self.steps_done, self.settings)
+        self.optimizer.apply(tf.clip_by_global_norm(gradients, self.settings.clip_norm, norm)[0], self.learnt)
+        # A young average forgets fast, so that a short run is not held back by its initial weights.
+        age = tf.cast(self.steps_done, tf.float32)
+        kept = tf.minimum(self.settings.average, age / (age + 20))
+        for weight in self.network.weights:
+            average = self.averages[weight.path]
+            average.assign_add((1 - kept) * (weight.value - average))
+
+    def _adapt_loss_scale(self, finite: tf.Tensor) -> None:
+        streak = tf.where(finite, self.finite_streak + 1, tf.zeros_like(self.finite_streak))
+        grow = streak >= STEPS_TO_DOUBLE_LOSS_SCALE
+        self.loss_scale.assign(self.loss_scale * tf.where(finite, tf.where(grow, 2.0, 1.0), 0.5))
+        self.finite_streak.assign(streak % STEPS_TO_DOUBLE_LOSS_SCALE)

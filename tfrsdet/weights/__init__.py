@@ -1,0 +1,1 @@
+"""The shipped models. Each has a model card under ``docs``."""
