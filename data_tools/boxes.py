@@ -47,7 +47,8 @@ def axes(boxes: Floats) -> Floats:
 def to_polygons(boxes: ArrayLike) -> Floats:
     """[n, 5] boxes -> [n, 4, 2] corners, clockwise on the screen, starting with a ``w`` side."""
     array = as_boxes(boxes)
-    return (_UNIT_CORNERS * array[:, None, 2:4]) @ axes(array) + array[:, None, :2]
+    corners: Floats = (_UNIT_CORNERS * array[:, None, 2:4]) @ axes(array) + array[:, None, :2]
+    return corners
 
 
 def enclose(points: Floats, angles: Floats) -> Floats:
@@ -64,7 +65,7 @@ def from_polygons(polygons: ArrayLike) -> Floats:
     # The smallest rectangle lies along an edge of the hull, and every such edge joins two of the corners.
     first, second = np.triu_indices(4, 1)
     edges = corners[:, second] - corners[:, first]
-    angles = np.sort(np.round(np.degrees(np.arctan2(edges[..., 1], edges[..., 0])), 9) % 90, 1)
+    angles: Floats = np.sort(np.round(np.degrees(np.arctan2(edges[..., 1], edges[..., 0])), 9) % 90, 1)
     options = enclose(corners.repeat(6, 0), angles.ravel()).reshape(-1, 6, 5)
     areas = options[..., 2] * options[..., 3]
     best = np.argmax(areas <= areas.min(1, keepdims=True) * (1 + 1e-9), 1)

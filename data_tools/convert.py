@@ -11,7 +11,8 @@ from data_tools.framing import Framing
 from data_tools.rasters import Raster
 from data_tools.samples import MANIFEST, Manifest, Shard, read_manifest
 from data_tools.sampling import SceneJob, longest_side
-from data_tools.scenes import Source, some_of
+from data_tools.scenes import MISSING_IMAGES, Source, some_of
+from data_tools.startup import start_tensorflow
 from data_tools.workers import Workers
 
 SCENES_PER_SHARD = 64
@@ -25,7 +26,7 @@ def convert(source: Source, out: Path, framing: Framing, scales: Sequence[float]
     """
     scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
     if not scenes:
-        missing = some_of(source.notes["missing images"])
+        missing = some_of(source.notes[MISSING_IMAGES])
         raise InputError(f"the labels' images are missing: {missing}; give their folder with --images")
     if not source.classes:
         raise InputError(f"{source.description}: there is not one labelled object")
@@ -77,7 +78,8 @@ def _plan_shards(jobs: list[SceneJob]) -> dict[str, list[SceneJob]]:
 
 
 def _write_shard(path: Path, jobs: list[SceneJob]) -> Shard:
-    from data_tools import records  # TensorFlow, which a run with nothing to write can do without.
+    start_tensorflow()  # Only now, because a run with nothing to write can do without it.
+    from data_tools import records
 
     records.write_shard(path, (sample for job in jobs for sample in job.samples()))
     summaries = [summary for job in jobs if (summary := job.summary())]

@@ -1,8 +1,7 @@
-"""Finding files, reading text with errors that name the file and line, and writing files whole or not at all."""
+"""Reading text with errors that name the file and line, and writing files whole or not at all."""
 
 import hashlib
 import json
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,24 +12,8 @@ import yaml
 
 from data_tools.errors import InputError
 
-# Marks a folder of our own output, and holds what a rerun needs in order to skip finished work.
+# In a folder of our output, this holds what a rerun needs in order to skip finished work.
 STATE_FOLDER = ".tfrsdet"
-
-
-def list_files(folder: Path) -> list[Path]:
-    """Every file below a folder, sorted and through links, but not hidden ones or an archiver's leftovers."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here = Path(parent).resolve()
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX"))
-            and not (here / name / STATE_FOLDER).is_dir()
-            and not here.is_relative_to((here / name).resolve())
-        ]
-        found += (Path(parent, name) for name in names if not name.startswith("."))
-    return sorted(found)
 
 
 def fingerprint(*values: object) -> str:

@@ -38,7 +38,12 @@ def inspect(source: Source) -> Inspection:
         image_sizes += [size] if size else []
     boxes = np.concatenate([from_polygons(scene.polygons) for scene in source.scenes])
     widths, heights = np.reshape(image_sizes, (-1, 2)).T
-    measures = {"image width": widths, "image height": heights, "object length": boxes[:, 2], "object width": boxes[:, 3]}
+    measures = {
+        "image width": widths,
+        "image height": heights,
+        "object length": boxes[:, 2],
+        "object width": boxes[:, 3],
+    }
     return Inspection(
         source=source.description,
         images=len(source.scenes),

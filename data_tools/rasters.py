@@ -26,8 +26,6 @@ from data_tools.errors import InputError
 from data_tools.framing import FILL, Colouring
 from data_tools.georeference import Georeference
 
-IMAGE_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".ntf", ".img"})
-
 STRIP_PIXELS = 8_000_000
 STRETCH_SAMPLE_SIDE = 1024
 
@@ -88,7 +86,7 @@ class Raster:
 
     def square_scale(self) -> Floats:
         """The (x, y) scale that makes pixels square on the ground and keeps their area."""
-        if self.pixel_size is None or np.isclose(*self.pixel_size, rtol=0.02, atol=0):
+        if self.pixel_size is None or self.pixel_size.max() < 1.02 * self.pixel_size.min():
             return np.ones(2)
         scale: Floats = self.pixel_size / np.sqrt(self.pixel_size.prod())
         return scale
@@ -208,7 +206,12 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
 
 
 def _in_memory(array: NDArray[Any]) -> DatasetReader:
-    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif" or np.atleast_3d(array).shape[2] > 32:
+    if (
+        array.ndim not in (2, 3)
+        or not array.size
+        or array.dtype.kind not in "uif"
+        or np.atleast_3d(array).shape[2] > 32
+    ):
         raise InputError(f"expected an image of [height, width, bands] numbers, but got {array.dtype} {array.shape}")
     bands = np.atleast_3d(array).transpose(2, 0, 1)
     count, height, width = bands.shape

@@ -121,7 +121,9 @@ class SceneJob:
             image = cv2.imencode(".jpg", cv2.cvtColor(tile.pixels, cv2.COLOR_RGB2BGR), _JPEG)[1].tobytes()
             difficult = self.scene.difficult[pieces.indices] | (pieces.visible <= WHOLE_ABOVE)
             placement = np.array([tile.x, tile.y, *scale])
-            yield Sample(self.scene.name, image, placement, pieces.boxes, labels[pieces.indices], difficult, pieces.visible)
+            yield Sample(
+                self.scene.name, image, placement, pieces.boxes, labels[pieces.indices], difficult, pieces.visible
+            )
 
 
 def _blank_outside(tile: Tile, area: shapely.Geometry) -> None:

@@ -13,6 +13,7 @@ from data_tools.boxes import Bools, Floats
 from data_tools.errors import InputError
 
 NO_SPLIT = ""
+MISSING_IMAGES = "missing images"
 NAMED_IN_A_NOTE = 8
 
 

@@ -9,7 +9,7 @@ from data_tools.errors import InputError
 from data_tools.formats import coco, dota, hrsc, layers, voc, yolo
 from data_tools.formats.folder import Folder, ReadOptions
 from data_tools.names import unique_names
-from data_tools.scenes import Scene, Source, combine, some_of
+from data_tools.scenes import MISSING_IMAGES, Scene, Source, combine, some_of
 
 # In the order in which they are tried: from the most distinctive to any text file at all.
 FORMATS = {"hrsc": hrsc, "voc": voc, "coco": coco, "yolo": yolo, "layers": layers, "dota": dota}
@@ -34,7 +34,7 @@ def _read_one(path: Path, options: ReadOptions) -> Source:
         return replace(source, formats=(name,))
     if archives := folder.unextracted():
         raise InputError(f"{path}: no labels found; extract these archives first: {some_of(archives)}")
-    if missing := folder.notes["missing images"]:
+    if missing := folder.notes[MISSING_IMAGES]:
         raise InputError(f"{path}: the labels' images are missing: {some_of(missing)}; give their folder with --images")
     raise InputError(f"{path}: no labels found; looked for the formats {options.format or ', '.join(FORMATS)}")
 

@@ -1,6 +1,5 @@
 # The light network on 600 px tiles: for a CPU, or for speed.
 base: hrsc_light
 data: {mode: tile, size: 600, overlap: 150}
-network: {nms_iou: 0.3}
-augment: {crop: 408, scale: [0.75, 1.33], shift: 0.1}
+augment: {crop: 408, scale: [0.75, 1.33]}
 train: {steps: 60000, validate_every: 2000}

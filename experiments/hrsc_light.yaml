@@ -1,5 +1,5 @@
 # The light network on whole images. This is the recipe of the shipped model; see docs/ships.md.
-data: {mode: resize, size: 512}
+data: {mode: resize, size: 640}
 network:
   backbone: mobilenetv4_small
   width: 64
@@ -10,5 +10,12 @@ network:
   share_subnets: false
   separable_p3: true
   output_kernel: 1
-augment: {crop: 384}
-train: {steps: 10000, batch: 16, rate: 3.0e-3, freeze_backbone_norm: false, freeze_stages: 0, validate_every: 1000}
+augment: {crop: 416, scale: [0.55, 1.35], shift: 0.08}
+train:
+  steps: 8000
+  batch: 16
+  optimizer: muon
+  rate: 3.0e-3
+  freeze_backbone_norm: false
+  freeze_stages: 0
+  validate_every: 1000

@@ -8,7 +8,7 @@ from pathlib import Path
 from data_tools.errors import InputError
 from data_tools.files import read_rows, write_text
 from data_tools.formats.folder import Folder, Label, is_number, parse_numbers
-from data_tools.scenes import Scene, Source
+from data_tools.scenes import MISSING_IMAGES, Scene, Source
 
 # Folders of the downloads that look like rotated labels, but hold upright boxes, metadata or lists.
 _NOT_LABELS = re.compile(r"hbb|task2|reclabel|^meta$|^imagesets$")
@@ -55,7 +55,7 @@ def read(folder: Folder) -> Source:
         first, twin = scenes.setdefault((scene.split, scene.image or scene.name), (file, scene))
         if twin.classes != scene.classes or twin.polygons.tolist() != scene.polygons.tolist():
             raise InputError(f"{file}: labels the same image as {first}, but differently; keep one of them")
-    if chosen == "2.0" and folder.notes["missing images"]:
+    if chosen == "2.0" and folder.notes[MISSING_IMAGES]:
         description += "; v2.0 also needs the images of v1.0"
     return folder.source(description, [scene for _, scene in scenes.values()])
 
@@ -67,7 +67,9 @@ def _read_scene(folder: Folder, file: Path) -> Scene:
             labels.append(_parse_row(row, f"{file}:{line}"))
         elif header[1].lower() == "gsd" and is_number(header[2]) and float(header[2]) > 0:
             resolution = float(header[2])
-    return replace(folder.scene(file.stem, folder.split_of(file), folder.image_for(file), labels), resolution=resolution)
+    return replace(
+        folder.scene(file.stem, folder.split_of(file), folder.image_for(file), labels), resolution=resolution
+    )
 
 
 def _parse_row(row: str, where: str) -> Label:

@@ -1,10 +1,10 @@
 """What every label reader needs: a source's files, their splits, the image of a label file, and checked objects."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 
 from data_tools.boxes import areas
 from data_tools.errors import InputError
-from data_tools.files import list_files, read_rows
-from data_tools.rasters import IMAGE_SUFFIXES
-from data_tools.scenes import NO_SPLIT, Notes, Scene, Source, split_named
+from data_tools.files import read_rows
+from data_tools.listing import IMAGE_SUFFIXES, list_files, only_images
+from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, split_named
 
 _ARCHIVE_SUFFIXES = frozenset({".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"})
-_LARGEST_COORDINATE = 1e7
+LARGEST_COORDINATE = 1e7
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ class Folder:
         self.root = path if path.is_dir() else path.parent
         nearby = list_files(self.root)
         self.files = nearby if path.is_dir() else [path]
-        pictures = list_files(options.images) if options.images else nearby
-        self.images = [file for file in pictures if file.suffix.lower() in IMAGE_SUFFIXES]
+        self.images = only_images(list_files(options.images) if options.images else nearby)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for image in self.images:
             self._by_stem[image.stem.casefold()].append(image)
@@ -75,7 +74,7 @@ class Folder:
     def folders_of(self, file: Path) -> list[str]:
         """The lower-case names of the folders from the source's own down to the file's."""
         root = self.root if file.is_relative_to(self.root) else self.options.images or file.parent
-        return [name.casefold() for name in (Path(os.path.abspath(root)).name, *file.relative_to(root).parts[:-1])]
+        return [name.casefold() for name in (root.absolute().name, *file.relative_to(root).parts[:-1])]
 
     def split_of(self, file: Path) -> str:
         """The split that the innermost folder named after one stands for."""
@@ -103,10 +102,10 @@ class Folder:
         split = self.split_of(label) if split is None else split
 
         def nearness(image: Path) -> tuple[int, ...]:
-            tail = os.path.commonprefix([image.parts[::-1], wanted.parts[::-1]])
-            shared = os.path.commonprefix([image.parts, label.parts])
+            tail = _common_start(image.parts[::-1], wanted.parts[::-1])
+            shared = _common_start(image.parts, label.parts)
             alike = set(image.parent.parts) & set(label.parent.parts)
-            return len(tail), self.split_of(image) == split, len(shared), len(alike), image.stem == wanted.stem
+            return tail, self.split_of(image) == split, shared, len(alike), image.stem == wanted.stem
 
         found = self._by_stem.get(wanted.stem.casefold(), [])
         if len(found) > 1:
@@ -114,7 +113,7 @@ class Folder:
             if nearness(found[0]) == nearness(found[1]):
                 raise InputError(f"{label}: could belong to {found[0]} or to {found[1]}; remove or rename one")
         if not found:
-            self.notes["missing images"].append(name or f"{label.stem} (for {label})")
+            self.notes[MISSING_IMAGES].append(name or f"{label.stem} (for {label})")
         return found[0] if found else None
 
     def ignore_images(self, folders: Iterable[str]) -> None:
@@ -129,7 +128,7 @@ class Folder:
         polygons = np.array([label.corners for label in labels], np.float64).reshape(-1, 4, 2)
         difficult = np.array([label.difficult for label in labels], bool)
         usable = areas(polygons) > 1e-6
-        self.notes["objects skipped for having no area"] += [labels[index].where for index in np.flatnonzero(~usable)]
+        self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]
         return Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult).keeping(usable)
 
     def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
@@ -147,6 +146,10 @@ class Folder:
         return [file for file in archives if not any((file.parent / stem).is_dir() for stem in _stems(file))]
 
 
+def _common_start(first: Sequence[str], second: Sequence[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
+
+
 def _stems(archive: Path) -> tuple[str, str]:
     return archive.stem, archive.name.partition(".")[0]
 
@@ -159,7 +162,7 @@ def parse_numbers(texts: Iterable[str], where: str) -> list[float]:
             numbers.append(float(text))
         except (ValueError, TypeError):
             numbers.append(math.nan)
-        if not abs(numbers[-1]) < _LARGEST_COORDINATE:
+        if not abs(numbers[-1]) < LARGEST_COORDINATE:
             raise InputError(f"{where}: expected a coordinate, but found {str(text)[:40]!r}")
     return numbers
 

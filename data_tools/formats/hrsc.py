@@ -46,7 +46,9 @@ def _class_names(folder: Folder, level: int) -> dict[str, str]:
     """Each class id's name at a level. A ship that was labelled more coarsely keeps its coarser class."""
     trees = [file for file in folder.files if file.name.casefold() == _CLASS_TREE]
     if not trees:
-        raise InputError(f"{folder.path}: --level {level} needs HRSC2016's class tree, {_CLASS_TREE}, which is not here")
+        raise InputError(
+            f"{folder.path}: --level {level} needs HRSC2016's class tree, {_CLASS_TREE}, which is not here"
+        )
     classes = {entry.text("Class_ID"): entry for entry in Element.root_of(trees[0]).all(".//HRSC_Class")}
     names = {}
     for key, entry in classes.items():

@@ -54,7 +54,9 @@ class _Layer:
             # An area may reach far beyond the scene, where the scene's projection no longer holds.
             near = shapely.intersection(shapely.make_valid(shapes), footprint.buffer(footprint.length / 400))
             shapes = shapely.segmentize(near, footprint.length / 64)
-        return indices, shapely.transform(shapes, lambda points: place.to_pixels(reproject(points, self.crs, place.crs)))
+        return indices, shapely.transform(
+            shapes, lambda points: place.to_pixels(reproject(points, self.crs, place.crs))
+        )
 
 
 def recognise(folder: Folder) -> bool:
@@ -69,7 +71,9 @@ def read(folder: Folder) -> Source:
     files = [file for file in folder.with_suffix(*SUFFIXES) if not (area_file and file.samefile(area_file))]
     layers = [layer for file in files for layer in _read_layers(folder, file)]
     areas = [layer for layer in layers if _AREA_NAME.fullmatch(layer.name) or _AREA_NAME.fullmatch(layer.file.stem)]
-    labelled = [(layer, _classes(layer, folder.options.class_field)) for layer in layers if id(layer) not in map(id, areas)]
+    labelled = [
+        (layer, _classes(layer, folder.options.class_field)) for layer in layers if id(layer) not in map(id, areas)
+    ]
     if area_file:
         areas = _read_layers(folder, area_file)
     if not labelled:
@@ -108,7 +112,9 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
 def _classes(layer: _Layer, class_field: str | None) -> list[str]:
     """Each polygon's class: from the named or a usual field; the layer's name if it has no attribute but an id."""
     fields = {name.casefold(): values for name, values in layer.fields.items()}
-    chosen = next((name for name in ([class_field.casefold()] if class_field else CLASS_FIELDS) if name in fields), None)
+    chosen = next(
+        (name for name in ([class_field.casefold()] if class_field else CLASS_FIELDS) if name in fields), None
+    )
     if chosen is None and not class_field and set(fields) <= {"id", "fid"}:
         return [layer.name] * len(layer.shapes)
     if chosen is None:
@@ -154,5 +160,7 @@ def _labels(
     pieces = ObjectCutter(corners, None).within(window)
     return [
         Label(polygon / square, names[index], visible <= WHOLE_ABOVE, layer.where(index))
-        for index, polygon, visible in zip(indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, strict=True)
+        for index, polygon, visible in zip(
+            indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, strict=True
+        )
     ]

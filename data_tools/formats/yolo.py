@@ -77,7 +77,9 @@ def _parse_row(row: str, where: str, names: dict[int, str]) -> Label:
         raise InputError(f"{where}: expected 'class x1 y1 x2 y2 x3 y3 x4 y4', but found {row[:100]!r}")
     index, *corners = parse_numbers(fields, where)
     if index < 0 or not index.is_integer() or (names and index not in names):
-        raise InputError(f"{where}: unknown class {fields[0]}" + (f"; the data set names {len(names)}" if names else ""))
+        raise InputError(
+            f"{where}: unknown class {fields[0]}" + (f"; the data set names {len(names)}" if names else "")
+        )
     if max(map(abs, corners)) > _LARGEST_SHARE:
         raise InputError(f"{where}: YOLO coordinates run from 0 to 1, but these look like pixels")
     return Label(corners, names.get(int(index), str(int(index))), False, where)

@@ -53,7 +53,9 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--classes", type=listed(str), metavar="A,B", help="keep only these classes")
     group.add_argument("--images", type=Path, metavar="FOLDER", help="where the images are, if not with the labels")
     group.add_argument("--labels", metavar="VERSION", help="DOTA: 1.0, 1.5 or 2.0 (default: the oldest present)")
-    group.add_argument("--level", type=int, choices=(1, 2, 3), default=1, help="HRSC2016: 1 ship, 2 categories, 3 types")
+    group.add_argument(
+        "--level", type=int, choices=(1, 2, 3), default=1, help="HRSC2016: 1 ship, 2 categories, 3 types"
+    )
     group.add_argument("--class-field", metavar="FIELD", help="map layers: the attribute that holds the class")
     group.add_argument("--area", type=Path, metavar="LAYER", help="map layers: polygons around the labelled ground")
 
@@ -109,5 +111,10 @@ def workers_of(arguments: argparse.Namespace, default: int) -> "Workers":
 def add_overrides(parser: argparse.ArgumentParser) -> None:
     """Changes to an experiment."""
     parser.add_argument(
-        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings, as in train.batch=8"
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change settings, as in train.batch=8",
     )

@@ -17,10 +17,14 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_source(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RECORDS", help="the folder to write")
-    parser.add_argument("--exp", help="the experiment whose data settings to use (default: hrsc for HRSC2016, else dota)")
+    parser.add_argument(
+        "--exp", help="the experiment whose data settings to use (default: hrsc for HRSC2016, else dota)"
+    )
     shared.add_overrides(parser)
     shared.add_tiling(parser)
-    parser.add_argument("--scales", type=shared.listed(shared.factor), metavar="F,G", help="tile at each of these scales")
+    parser.add_argument(
+        "--scales", type=shared.listed(shared.factor), metavar="F,G", help="tile at each of these scales"
+    )
     shared.add_workers(parser, "one a core")
 
 

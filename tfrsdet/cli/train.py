@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.samples import read_manifest
+    from data_tools.startup import start_tensorflow
     from tfrsdet.models.stored import load_model
     from tfrsdet.settings import load_experiment
 
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     manifest = read_manifest(arguments.data)
     start = load_model(arguments.start) if arguments.start else None
 
-    from tfrsdet.training.loop import train  # Last, so that a mistake in the above does not wait for TensorFlow.
+    start_tensorflow()  # Last, so that a mistake in the above does not wait for it.
+    from tfrsdet.training.loop import train
 
     train(experiment, arguments.data, manifest, arguments.out, start)

@@ -63,7 +63,9 @@ def score(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes
     if not counts.any():
         raise InputError("there is nothing to score: these scenes have no objects that are not difficult")
     matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
-    per_class = {name: _score_class(matches, label, int(counts[label])) for label, name in enumerate(classes) if counts[label]}
+    per_class = {
+        name: _score_class(matches, label, int(counts[label])) for label, name in enumerate(classes) if counts[label]
+    }
     means = np.mean([(each.ap_voc07, each.ap_voc12, each.ap_50_95) for each in per_class.values()], 0).tolist()
     return Scores(len(scenes), means[0], means[1], means[2], per_class)
 
@@ -102,7 +104,7 @@ def _match(scene: Scene, truth_labels: Ints, found: Detections, keys: Mapping[st
 
 def _score_class(matches: _Matches, label: int, count: int) -> ClassScores:
     chosen = np.flatnonzero(matches.labels == label)
-    ranked = _Matches(*(field[chosen[np.argsort(-matches.scores[chosen], kind="stable")]] for field in matches))
+    ranked = _Matches._make((field[chosen[np.argsort(-matches.scores[chosen], kind="stable")]] for field in matches))
     curves = [_curve(ranked, threshold, count) for threshold in IOU_THRESHOLDS]
     areas = [ap_voc12(*curve) for curve in curves]
     return ClassScores(count, len(chosen), ap_voc07(*curves[0]), areas[0], float(np.mean(areas)))

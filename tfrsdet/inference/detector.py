@@ -1,7 +1,7 @@
 """The Python API: a model that takes an image of any kind and size to detections."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from data_tools.boxes import Pixels, from_polygons, to_polygons
 from data_tools.detections import Detections
 from data_tools.rasters import Raster, fitted_size, resize
+from data_tools.startup import start_tensorflow
 from data_tools.tiles import Grid, Tile
 from data_tools.workers import read_ahead
 from tfrsdet.geometry.nms import suppress
@@ -70,8 +71,9 @@ class Detector:
         return found.above(min_score)
 
     @cached_property
-    def _runtime(self) -> Any:
-        from tfrsdet.inference.runtime import TensorFlowRuntime  # Not before there is an image to run it on.
+    def _runtime(self) -> Callable[[Pixels, float], list[Detections]]:
+        start_tensorflow()  # Not before there is an image to run it on.
+        from tfrsdet.inference.runtime import TensorFlowRuntime
 
         return TensorFlowRuntime(self.model)
 

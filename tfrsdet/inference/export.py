@@ -1,4 +1,4 @@
-"""Writes a model as a SavedModel that plain TensorFlow can run, and reads its weights back."""
+"""Writes a model as a SavedModel that plain TensorFlow can run."""
 
 import shutil
 import tempfile
@@ -10,10 +10,10 @@ from data_tools.errors import InputError
 from data_tools.files import write_text
 from tfrsdet.inference import graph
 from tfrsdet.models.building import network_of
-from tfrsdet.models.stored import SAVEDMODEL_INFO, Arrays, Model
+from tfrsdet.models.exported import weights_module
+from tfrsdet.models.stored import SAVEDMODEL_INFO, Model
 
 _ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", SAVEDMODEL_INFO.parts[0]}
-_KEY_PREFIX, _KEY_SUFFIX = "weights/", "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 def export(model: Model, out: Path) -> None:
@@ -23,17 +23,21 @@ def export(model: Model, out: Path) -> None:
     if entries and not ((out / SAVEDMODEL_INFO).is_file() and entries <= _ENTRIES):
         raise InputError(f"{out}: holds files that are not an earlier export; choose another --out")
     network = network_of(model)
-    # Tracking the bare variables, rather than the Keras layers, stores each weight once.
-    module = tf.Module()
-    module.weights = {weight.path.replace("/", "-"): weight.value for weight in network.weights}
-    module.serve = tf.function(lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False)
+    module = weights_module(network)
+    module.serve = tf.function(
+        lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=out.parent))
     try:
         new = scratch / "new"
-        tf.saved_model.save(module, str(new), module.serve, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+        tf.saved_model.save(
+            module, str(new), module.serve, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
         write_text(new / SAVEDMODEL_INFO, model.info.model_dump_json(indent=1))
-        write_text((new / SAVEDMODEL_INFO).with_name("classes.txt"), "".join(f"{name}\n" for name in model.info.classes))
+        write_text(
+            (new / SAVEDMODEL_INFO).with_name("classes.txt"), "".join(f"{name}\n" for name in model.info.classes)
+        )
         if out.exists():
             out.rename(scratch / "old")
         new.rename(out)
@@ -41,16 +45,3 @@ def export(model: Model, out: Path) -> None:
         raise OSError(f"{out}: cannot be written ({error.message})") from None
     finally:
         shutil.rmtree(scratch)
-
-
-def read_exported_weights(folder: Path) -> Arrays:
-    """A SavedModel's weights by path, read as data: its graph is not loaded."""
-    try:
-        reader = tf.train.load_checkpoint(str(folder / "variables" / "variables"))
-        return {
-            key.removeprefix(_KEY_PREFIX).removesuffix(_KEY_SUFFIX).replace("-", "/"): reader.get_tensor(key)
-            for key in reader.get_variable_to_shape_map()
-            if key.startswith(_KEY_PREFIX)
-        }
-    except (tf.errors.OpError, ValueError, IndexError):
-        raise InputError(f"{folder}: the SavedModel's variables are missing or damaged") from None

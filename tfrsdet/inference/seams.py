@@ -1,7 +1,7 @@
 """Merges overlapping tiles' detections, so that an object cut by tile edges comes out once and whole.
 
 Two pieces of one object may overlap little, but they agree on the ground that both of their tiles show. Pieces that
-agree there form a group. If one tile saw the group's object whole, its box is the answer; if not, the pieces are joined.
+agree there form a group. If one tile saw the group's object whole, its box is the answer; if not, they are joined.
 """
 
 from collections.abc import Sequence
@@ -109,13 +109,11 @@ def _join(pieces: Detections, shapes: Shapes, windows: Floats) -> Floats:
     points = shapely.get_coordinates(shapes)[None]
     saw_all = _clearance(np.concatenate([points[0].min(0), points[0].max(0)]), windows) > 0
     if saw_all.any():
-        corners: Floats = pieces.polygons[np.argmax(saw_all)]
-        return corners
+        return np.asarray(pieces.polygons[np.argmax(saw_all)])
     # A short piece's long side may run across the object, so directions are averaged over a quarter turn.
     weights = pieces.scores * shapely.area(shapes) ** 2
     angle = np.angle(np.sum(weights * np.exp(4j * np.radians(pieces.boxes[:, 4]))), deg=True) / 4
-    corners = to_polygons(enclose(points, np.array([angle])))[0]
-    return corners
+    return np.asarray(to_polygons(enclose(points, np.array([angle])))[0])
 
 
 def _leftovers(found: Detections, cut: Bools, owners: Ints) -> Bools:

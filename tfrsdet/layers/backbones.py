@@ -79,7 +79,9 @@ def _resnet(depths: Sequence[int], bottleneck: bool) -> Iterator[list[keras.laye
 def _resnet_block(stage: int, index: int, bottleneck: bool) -> Residual:
     prefix, width = f"layer{stage + 1}.{index}", 64 << stage
     stride = 2 if stage > 0 and index == 0 else 1
-    shapes = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if bottleneck else [(width, 3, stride), (width, 3, 1)]
+    shapes = (
+        [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if bottleneck else [(width, 3, stride), (width, 3, 1)]
+    )
     branch = [
         ImageNetConv(f"{prefix}.conv{n}", f"{prefix}.bn{n}", *shape, relu=n < len(shapes))
         for n, shape in enumerate(shapes, 1)

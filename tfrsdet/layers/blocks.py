@@ -94,7 +94,9 @@ class Conv(keras.layers.Layer):
         if not self.norm:
             return self.kernel.value, self.bias.value
         scale = self.gamma.value * tf.math.rsqrt(self.variance.value + NORM_EPSILON)
-        return self.kernel.value * (scale if self.filters else scale[:, None]), self.bias.value - self.mean.value * scale
+        return self.kernel.value * (
+            scale if self.filters else scale[:, None]
+        ), self.bias.value - self.mean.value * scale
 
     def _convolve(self, features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         kernel, strides = tf.cast(kernel, features.dtype), [1, self.stride, self.stride, 1]

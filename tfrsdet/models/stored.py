@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from data_tools.errors import InputError
 from data_tools.files import read_text, write_bytes
 from data_tools.framing import Framing
+from data_tools.startup import start_tensorflow
 from tfrsdet.settings import NetworkSettings
 
 MODEL_VERSION = 1
@@ -96,7 +97,8 @@ def load_model(name: str | Path) -> Model:
     if path.is_file():
         weights, text = read_arrays(path)
         return Model(_parse_info(text, path), weights)
-    from tfrsdet.inference.export import read_exported_weights  # Only a SavedModel needs TensorFlow to be read.
+    start_tensorflow()  # Only a SavedModel needs it to be read.
+    from tfrsdet.models.exported import read_exported_weights
 
     return Model(_parse_info(read_text(path / SAVEDMODEL_INFO), path), read_exported_weights(path))
 

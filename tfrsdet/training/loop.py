@@ -48,7 +48,9 @@ def train(experiment: Experiment, data: Path, manifest: Manifest, out: Path, sta
         except tf.errors.ResourceExhaustedError:
             raise InputError("out of memory: lower train.batch, and raise train.accumulate to make up for it") from None
         except tf.errors.DataLossError as error:
-            raise InputError(f"{data}: a record is damaged; delete the folder and convert again ({error.message})") from None
+            raise InputError(
+                f"{data}: a record is damaged; delete the folder and convert again ({error.message})"
+            ) from None
 
 
 class _Run:

@@ -1,5 +1,6 @@
 """The input pipeline: TFRecords -> endless augmented batches. Batch ``n`` depends only on the seed and on ``n``."""
 
+from functools import partial
 from pathlib import Path
 
 import tensorflow as tf
@@ -32,7 +33,7 @@ def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step
     first_epoch, skipped = divmod(first_step * per_step, sum(shard.samples for shard in shards))
     files = tf.constant([str(folder / shard.file) for shard in shards])
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
-    compiled_augment = tf.function(lambda *sample: augment(*sample, experiment.augment, size), jit_compile=True)
+    compiled_augment = tf.function(partial(augment, settings=experiment.augment, size=size), jit_compile=True)
 
     def epoch(number: tf.Tensor) -> tf.data.Dataset:
         seed = 1 + number + train.seed * 1_000_003
@@ -49,7 +50,8 @@ def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step
         scale = experiment.data.size / tf.reduce_max(extent) if manifest.framing.mode == "resize" else tf.constant(1.0)
         targets = pad_to_bucket(Targets(record.boxes, record.labels))
         visible = tf.pad(record.visible, [[0, tf.size(targets.labels) - tf.size(record.labels)]])
-        return compiled_augment(image, extent, targets, visible, scale, tf.stack([index, train.seed]))
+        image, targets = compiled_augment(image, extent, targets, visible, scale, tf.stack([index, train.seed]))
+        return image, targets
 
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
         padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))

@@ -1,0 +1,76 @@
+# make demo | test | setup
+# make convert EXP=dota SRC=folder, then make train | eval | export EXP=dota. ARGS passes more options to the command.
+
+PYTHON ?= python3
+VENV ?= .venv
+EXP ?= dota
+WORK ?= work/$(basename $(notdir $(EXP)))
+SPLIT ?= val
+STEPS ?=
+ARGS ?=
+
+BIN := $(VENV)/bin
+TFRSDET := $(BIN)/tfrsdet
+INSTALLED := $(VENV)/.installed
+ADDONS := .venv-addons
+
+# The lowest compute capability among the NVIDIA GPUs, times ten; empty if there is none.
+CAPABILITY = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^[0-9]+\.[0-9]' | tr -d . | sort -n | head -n 1)
+# Current cuDNN starts at 7.5. This is the last release that runs on older cards, such as the GTX 1060.
+OLD_CUDNN = $(shell [ "$(CAPABILITY)" -lt 75 ] && echo nvidia-cudnn-cu12==9.10.2.21)
+PACKAGES = $(if $(CAPABILITY),-e '.[dev,cuda]' $(OLD_CUDNN),-e '.[dev]')
+
+# A path with spaces is one source; anything else may be several. convert remembers them for eval.
+SOURCES = $(if $(shell [ -e "$(SRC)" ] && echo 1),"$(SRC)",$(SRC))
+EVAL_SOURCES = $(if $(SRC),$(SOURCES),$(shell cat "$(WORK)/sources" 2>/dev/null))
+
+.PHONY: help setup demo test lint test-addons convert train eval export
+.DELETE_ON_ERROR:
+
+help:
+	@sed -n '1,2s/^# //p' Makefile
+
+setup: $(INSTALLED)
+
+$(INSTALLED): setup.cfg
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfrsdet needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(PACKAGES)
+	@touch $@
+
+demo: setup
+	$(TFRSDET) demo --out work/demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+# tensorflow-addons needs Python 3.11 at most and TensorFlow 2.15, so it only writes reference arrays, on its own.
+ADDONS_PYTHON ?= python3.11
+$(ADDONS)/.installed: setup.cfg
+	$(ADDONS_PYTHON) -m venv $(ADDONS)
+	$(ADDONS)/bin/python -m pip install --quiet $$(sed -n '/^addons =/,/^$$/s/^ \{1,\}//p' setup.cfg) 'tensorflow==2.15.*'
+	@touch $@
+
+test-addons: setup $(ADDONS)/.installed
+	$(ADDONS)/bin/python tests/addons/write_reference.py $(ADDONS)/reference.npz
+	ADDONS_REFERENCE=$(ADDONS)/reference.npz $(BIN)/pytest tests/addons
+
+convert: setup
+	@[ -n "$(SRC)" ] || { echo "error: say where the data is: make convert EXP=$(EXP) SRC=folder" >&2; exit 2; }
+	$(TFRSDET) convert $(SOURCES) --exp "$(EXP)" --out "$(WORK)/records" $(ARGS)
+	@$(BIN)/python -c 'import shlex, sys; print(shlex.join(sys.argv[1:]))' $(SOURCES) > "$(WORK)/sources"
+
+train: setup
+	$(TFRSDET) train "$(EXP)" --data "$(WORK)/records" --out "$(WORK)/run" $(if $(STEPS),--steps $(STEPS)) $(ARGS)
+
+eval: setup
+	@[ -n "$(SRC)" ] || [ -s "$(WORK)/sources" ] || { echo "error: run make convert first, or give SRC=folder" >&2; exit 2; }
+	$(TFRSDET) evaluate $(EVAL_SOURCES) --split $(SPLIT) --model "$(WORK)/run" $(ARGS)
+
+export: setup
+	$(TFRSDET) export "$(WORK)/run" --out "$(WORK)/savedmodel" $(ARGS)

@@ -1,0 +1,73 @@
+"""Pictures of detections."""
+
+from collections import Counter
+
+import cv2
+import numpy as np
+
+from data_tools.boxes import Floats, Pixels
+from data_tools.detections import Detections
+from data_tools.rasters import Raster, fitted_size, resize
+
+LARGEST_SIDE, SMALLEST_SIDE = 4096, 512
+MOST_CAPTIONS = 40
+_TOO_SMALL_TO_SEE = 8
+_SUBPIXEL_BITS = 4
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_COLOURS = (
+    (0, 255, 80),
+    (255, 210, 0),
+    (0, 220, 255),
+    (255, 90, 220),
+    (255, 120, 40),
+    (170, 150, 255),
+    (255, 255, 255),
+    (255, 70, 70),
+    (190, 255, 130),
+    (90, 160, 255),
+)
+
+
+def picture(raster: Raster, found: Detections) -> bytes:
+    """A JPEG of the scene with its boxes and a legend. Objects too small to see on a shrunken scene get a ring."""
+    canvas = raster.read(LARGEST_SIDE)
+    if max(canvas.shape) < SMALLEST_SIDE:
+        canvas = resize(canvas, fitted_size(raster.size, SMALLEST_SIDE))
+    shown = found.moved(np.divide(canvas.shape[1::-1], raster.size))
+    unit = max(1.0, max(canvas.shape) / 1200)
+    for polygon, box, label in zip(shown.polygons, shown.boxes, shown.labels, strict=True):
+        cv2.polylines(
+            canvas, [fixed_point(polygon)], True, _colour(label), round(unit + 0.4), cv2.LINE_AA, _SUBPIXEL_BITS
+        )
+        if box[2] < _TOO_SMALL_TO_SEE * unit and max(raster.size) > LARGEST_SIDE:
+            centre = round(box[0]), round(box[1])
+            cv2.circle(canvas, centre, round(_TOO_SMALL_TO_SEE * unit), _colour(label), 1, cv2.LINE_AA)
+    if len(shown) <= MOST_CAPTIONS:
+        for polygon, label, score in zip(shown.polygons, shown.labels, shown.scores, strict=True):
+            _caption(canvas, f"{score:.2f}", polygon[polygon[:, 1].argmin()], _colour(label), unit)
+    for row, (label, count) in enumerate(sorted(Counter(shown.labels.tolist()).items()), 1):
+        _caption(canvas, f"{shown.classes[label]}: {count}", np.array([4, 20 * row]) * unit, _colour(label), unit)
+    return cv2.imencode(".jpg", cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 90))[1].tobytes()
+
+
+def fill_polygon(canvas: Pixels, corners: Floats, colour: Floats) -> None:
+    """Paints a polygon, with smooth edges."""
+    cv2.fillPoly(canvas, [fixed_point(corners)], colour.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def fixed_point(corners: Floats) -> np.ndarray:
+    """Corners as OpenCV draws them: with subpixel bits, and with whole numbers at the centres of pixels."""
+    return np.asarray(np.rint((corners - 0.5) * 2**_SUBPIXEL_BITS), np.int32)
+
+
+def _colour(label: int) -> tuple[int, int, int]:
+    return _COLOURS[label % len(_COLOURS)]
+
+
+def _caption(canvas: Pixels, text: str, corner: Floats, colour: tuple[int, int, int], unit: float) -> None:
+    size, thickness, margin = 0.45 * unit, round(unit), round(2 * unit)
+    (width, height), _ = cv2.getTextSize(text, _FONT, size, thickness)
+    x = int(max(min(corner[0], canvas.shape[1] - width - margin), margin))
+    y = int(max(corner[1] - 2 * margin, height + margin))
+    cv2.rectangle(canvas, (x - margin, y - height - margin), (x + width + margin, y + margin), (20, 20, 20), cv2.FILLED)
+    cv2.putText(canvas, text, (x, y), _FONT, size, colour, thickness, cv2.LINE_AA)

@@ -1,0 +1,72 @@
+"""Detections on a map: GeoJSON in longitude and latitude, and GeoPackage in the scene's own CRS."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+import shapely
+import shapely.affinity
+import shapely.geometry
+from numpy.typing import NDArray
+
+from data_tools.boxes import Floats
+from data_tools.detections import Detections
+from data_tools.georeference import Georeference, metres_between
+
+
+def ground_measures(lonlat: Floats) -> dict[str, Floats]:
+    """Of [n, 4, 2] corners: length and width in metres, and the long axis's bearing, 0 to 180 from true north."""
+    edges = metres_between(lonlat, np.roll(lonlat, -1, 1))
+    sides = (edges[:, :2] - edges[:, 2:]) / 2
+    lengths = np.linalg.norm(sides, axis=-1)
+    east, north = sides[np.arange(len(sides)), lengths.argmax(1)].T
+    bearing = np.degrees(np.arctan2(east, north)).round(2) % 180
+    return {"length_m": lengths.max(1).round(2), "width_m": lengths.min(1).round(2), "bearing_deg": bearing.round(2)}
+
+
+def _attributes(found: Detections, lonlat: Floats) -> dict[str, NDArray[Any]]:
+    return {"class": np.array(found.names, object), "score": found.scores.round(4), **ground_measures(lonlat)}
+
+
+def to_geojson(found: Detections, place: Georeference) -> str:
+    """RFC 7946: WGS 84, rings anticlockwise, and boxes cut in two at the antimeridian."""
+    lonlat = place.to_lonlat(found.polygons)
+    columns = {name: values.tolist() for name, values in _attributes(found, lonlat).items()}
+    features = [
+        {"type": "Feature", "properties": {name: columns[name][index] for name in columns}, "geometry": _geometry(ring)}
+        for index, ring in enumerate(lonlat)
+    ]
+    rows = ",\n".join(json.dumps(feature, ensure_ascii=False) for feature in features)
+    return f'{{"type": "FeatureCollection", "features": [\n{rows}\n]}}\n'
+
+
+def _geometry(ring: Floats) -> dict[str, Any]:
+    longitudes = (ring[:, 0] + 180) % 360 - 180
+    crosses = np.ptp(longitudes) > 180
+    shape = shapely.Polygon(np.column_stack([longitudes % 360 if crosses else longitudes, ring[:, 1]]).round(8))
+    if crosses:
+        west, east = (shapely.clip_by_rect(shape, start, -90, start + 180, 90) for start in (0, 180))
+        shape = shapely.MultiPolygon([west, shapely.affinity.translate(east, -360)])
+    return dict(shapely.geometry.mapping(shapely.orient_polygons(shape)))
+
+
+def to_geopackage(found: Detections, place: Georeference) -> bytes:
+    """One polygon layer, ``detections``."""
+    import pyogrio.raw  # A second copy of GDAL, which only this format needs.
+
+    shapes = shapely.orient_polygons(shapely.polygons(place.to_map(found.polygons)))
+    columns = _attributes(found, place.to_lonlat(found.polygons))
+    buffer = io.BytesIO()
+    pyogrio.raw.write(
+        buffer,
+        shapely.to_wkb(shapes),
+        list(columns.values()),
+        list(columns),
+        layer="detections",
+        driver="GPKG",
+        geometry_type="Polygon",
+        crs=place.crs.to_wkt(),
+        dataset_options={"VERSION": "1.2"},  # Which the GDAL of any QGIS still in use opens without a warning.
+    )
+    return buffer.getvalue()

@@ -1,0 +1,51 @@
+"""One image's detections as JSON and as CSV."""
+
+import csv
+import io
+import json
+
+import numpy as np
+
+from data_tools.detections import Detections
+from data_tools.formats.maps import ground_measures
+from data_tools.georeference import Georeference
+
+JSON_VERSION = 1
+_PIXEL_COLUMNS = ["cx", "cy", "w", "h", "angle", *(f"{axis}{corner}" for corner in "1234" for axis in "xy")]
+
+
+def to_json(found: Detections, image: str, size: tuple[int, int]) -> str:
+    """The image's name and size, the classes looked for, and each object's class, score, box and corners."""
+    header = {"version": JSON_VERSION, "image": image, "width": size[0], "height": size[1], "classes": found.classes}
+    columns = found.scores.round(4), _rounded_boxes(found), found.polygons.round(2)
+    objects = [
+        json.dumps({"class": name, "score": score, "box": box, "polygon": polygon}, ensure_ascii=False)
+        for name, score, box, polygon in zip(found.names, *(column.tolist() for column in columns), strict=True)
+    ]
+    return json.dumps(header, ensure_ascii=False)[:-1] + ', "detections": [\n' + ",\n".join(objects) + "\n]}\n"
+
+
+def to_csv(found: Detections, image: str, place: Georeference | None) -> str:
+    """A row an object. A georeferenced scene's rows also have the centre's place and the measures on the ground."""
+    pixels = np.hstack([_rounded_boxes(found), found.polygons.reshape(-1, 8).round(2)])
+    columns = {"score": found.scores.round(4), **dict(zip(_PIXEL_COLUMNS, pixels.T, strict=True))}
+    if place:
+        longitude, latitude = place.to_lonlat(found.polygons.mean(1)).round(8).T
+        columns |= {"longitude": longitude, "latitude": latitude, **ground_measures(place.to_lonlat(found.polygons))}
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["image", "class", *columns])
+    for name, *numbers in zip(found.names, *(column.tolist() for column in columns.values()), strict=True):
+        writer.writerow([_as_text(image), _as_text(name), *numbers])
+    return text.getvalue()
+
+
+def _rounded_boxes(found: Detections) -> np.ndarray:
+    boxes = found.boxes.round(2)
+    boxes[boxes[:, 4] == 90, 4] = -90
+    return boxes
+
+
+def _as_text(name: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

@@ -1,0 +1,32 @@
+"""Imports TensorFlow without the banners that it writes straight to standard error."""
+
+import importlib
+import os
+import re
+import sys
+import tempfile
+from functools import cache
+
+_BANNER = re.compile(
+    rb"I\d{4} |WARNING: All log messages before|.*failed call to cuInit.*\(303\)|=== Source Location|external/xla|\s*$"
+)
+
+
+@cache
+def start_tensorflow() -> None:
+    """Call before importing anything that imports TensorFlow. Whatever is not a known banner is still shown."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # Several processes can then share a GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as captured:
+        os.dup2(captured.fileno(), 2)
+        try:
+            importlib.import_module("tensorflow").config.list_physical_devices()
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            captured.seek(0)
+            os.write(2, b"".join(line for line in captured if not _BANNER.match(line)))

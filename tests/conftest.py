@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from data_tools.startup import start_tensorflow
+from tfrsdet.cli.main import main
+
+start_tensorflow()
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public data sets, whose terms keep them out of this repository."""
+    folder = Path(os.environ.get("TFRSDET_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real data sets are absent; TFRSDET_TEST_DATA names their folder")
+    return folder
+
+
+@pytest.fixture
+def command(capfd):
+    """Runs the command line in this process."""
+
+    def run(*words):
+        capfd.readouterr()
+        status = main([str(word) for word in words])
+        return Outcome(status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder of one whole run of the demo. Its model serves every test that needs a trained one."""
+    folder = tmp_path_factory.mktemp("demo")
+    subprocess.run([sys.executable, "-m", "tfrsdet", "demo", "--out", folder], check=True)
+    return folder

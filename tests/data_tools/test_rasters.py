@@ -1,0 +1,160 @@
+import struct
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from rasterio.enums import ColorInterp
+
+from data_tools import rasters
+from data_tools.errors import InputError
+from data_tools.framing import FILL, Colouring
+from data_tools.rasters import Raster, resize
+from data_tools.synthetic import draw_scene
+from tests.support import UTM, write, write_picture, write_raster
+
+RGB = draw_scene(0, 120, 90)[0]
+
+
+def read(path, **colouring):
+    with Raster(path, Colouring(**colouring)) as raster:
+        return raster.read()
+
+
+@pytest.mark.parametrize(
+    ("driver", "suffix", "options"),
+    [
+        ("GTiff", "TIF", {}),
+        ("COG", "tif", {}),
+        ("JP2OpenJPEG", "jp2", {"REVERSIBLE": "YES", "QUALITY": 100}),
+        ("VRT", "vrt", {}),
+        ("PNG", "png", {}),
+        ("BMP", "bmp", {}),
+    ],
+)
+def test_lossless_formats_read_exactly(tmp_path, driver, suffix, options):
+    path = tmp_path / f"bäy 1.a!b#c.{suffix}"
+    rasterio.shutil.copy(write_raster(tmp_path / "source.tif", RGB, **UTM), path, driver, **options)
+    np.testing.assert_array_equal(read(path), RGB)
+
+
+def test_grey_and_palette(tmp_path):
+    np.testing.assert_array_equal(read(write_raster(tmp_path / "grey.tif", RGB[..., 0])), RGB[..., [0, 0, 0]])
+    path = write_raster(tmp_path / "palette.tif", np.array([[0, 1, 2]], np.uint8), nodata=2)
+    with rasterio.open(path, "r+") as file:
+        file.write_colormap(1, {0: (10, 20, 30), 1: (200, 100, 0), 2: (1, 1, 1)})
+    assert read(path).tolist() == [[[10, 20, 30], [200, 100, 0], [FILL] * 3]]
+
+
+def test_deep_pixels_are_well_spread(tmp_path):
+    values = np.tile(np.array([0, 300, 2047], np.uint16), (30, 10))
+    assert read(write_raster(tmp_path / "deep.tif", values))[0, :3, 0].tolist() == [0, 37, 255]
+
+
+def test_one_scaling_for_the_whole_scene(tmp_path, monkeypatch):
+    monkeypatch.setattr(rasters, "STRIP_PIXELS", 500)
+    values = np.linspace(100, 4000, 200).astype(np.uint16)[:, None].repeat(50, 1)
+    values[:, 0] = 2050
+    with Raster(write_raster(tmp_path / "ramp.tif", values)) as raster:
+        strips = list(raster.strips(raster.size))
+    assert len(strips) == 20
+    assert set(np.concatenate(strips)[:, 0].ravel().tolist()) <= {127, 128}
+
+
+def test_open_water_is_not_stretched_into_noise(tmp_path):
+    sea = np.random.default_rng(0).normal(300, 5, (500, 500)).astype(np.uint16)
+    sea[:5, :20] = 1500
+    pixels = read(write_raster(tmp_path / "sea.tif", sea))
+    assert pixels[10:].std() < 6
+    assert pixels[0, 0, 0] == 255
+
+
+@pytest.mark.parametrize("gap", ["alpha", "mask", "nodata", "nan", "undeclared"])
+def test_gaps_are_not_data(tmp_path, gap):
+    path, valid = tmp_path / "scene.tif", np.arange(120) >= 40
+    opacity = np.broadcast_to(valid * np.uint8(255), (90, 120))
+    values = RGB.astype(np.float32) * 8 + 1
+    if gap == "alpha":
+        write_raster(path, np.dstack([RGB, opacity]), photometric="RGB", alpha="YES")
+    elif gap == "mask":
+        with rasterio.open(write_raster(path, RGB), "r+") as file:
+            file.write_mask(opacity)
+    else:
+        values[:, ~valid] = {"nodata": 60000, "nan": np.nan, "undeclared": -9999}[gap]
+        write_raster(path, values, nodata=60000 if gap == "nodata" else None)
+    pixels = read(path)
+    assert (pixels[:, ~valid] == FILL).all()
+    expected = RGB[:, valid] if gap in ("alpha", "mask") else read(values[:, valid])
+    np.testing.assert_array_equal(pixels[:, valid], expected)
+
+
+def test_one_saturated_band_is_not_nodata(tmp_path):
+    path = write_raster(tmp_path / "scene.tif", np.array([[[255, 9, 9], [255, 255, 255]]], np.uint8), nodata=255)
+    assert read(path).tolist() == [[[255, 9, 9], [FILL] * 3]]
+
+
+@pytest.mark.parametrize("count", [2, 4, 8])
+def test_unclear_bands_name_the_option(tmp_path, count):
+    path = write_raster(tmp_path / "many.tif", np.ones((8, 8, count), np.uint16))
+    with pytest.raises(InputError, match=rf"many\.tif: has {count} bands.*--bands"):
+        read(path)
+    with pytest.raises(InputError, match=f"1 to {count}"):
+        read(path, bands=(1, 2, 9))
+
+
+def test_bands_by_option_tag_or_description(tmp_path):
+    stack = np.dstack([RGB[..., ::-1], RGB[..., :1] // 2 + 1, RGB[..., :1]])
+    path = write_raster(tmp_path / "bgr.tif", stack)
+    np.testing.assert_array_equal(read(path, bands=(3, 2, 1)), RGB)
+    with rasterio.open(path, "r+") as file:
+        file.colorinterp = [ColorInterp.blue, ColorInterp.green, ColorInterp.red, *[ColorInterp.undefined] * 2]
+    np.testing.assert_array_equal(read(path), RGB)
+    with rasterio.open(write_raster(path, stack[..., :3]), "r+") as file:
+        file.descriptions = ["Blue", "Green", "Red"]
+    np.testing.assert_array_equal(read(path), RGB)
+
+
+def test_a_models_bands_leave_other_kinds_of_scene_alone():
+    np.testing.assert_array_equal(read(RGB, bands=(3, 2, 1), band_counts=(4,)), RGB)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied_as_opencv_does(tmp_path, orientation):
+    jpeg = cv2.imencode(".jpg", RGB[:20, :40, 0])[1].tobytes()
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
+    path = write(tmp_path / "photo.jpg", jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + jpeg[2:])
+    with Raster(path) as raster:
+        assert raster.size == ((20, 40) if orientation > 4 else (40, 20))
+        np.testing.assert_allclose(raster.read(), cv2.imread(str(path)), atol=1)
+        np.testing.assert_array_equal(np.concatenate(list(raster.strips(raster.size))), raster.read())
+
+
+@pytest.mark.parametrize("size", [(53, 40), (300, 225)])
+def test_resampled_strips_have_no_seams(monkeypatch, size):
+    monkeypatch.setattr(rasters, "STRIP_PIXELS", 2000)
+    with Raster(RGB) as raster:
+        strips = list(raster.strips(size))
+    assert len(strips) > 3
+    np.testing.assert_allclose(np.concatenate(strips), resize(RGB, size), atol=1.5)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "tif"])
+@pytest.mark.parametrize("kept", [0, 0.6])
+def test_truncated_files_are_refused(tmp_path, suffix, kept):
+    content = write_picture(tmp_path / f"whole.{suffix}", 200, 200).read_bytes()
+    with pytest.raises(InputError, match=rf"cut\.{suffix}: cannot be read"):
+        read(write(tmp_path / f"cut.{suffix}", content[: int(len(content) * kept)]))
+
+
+def test_every_real_raster_is_read_or_needs_its_bands_named(real_data):
+    refused = []
+    for path in sorted((real_data / "geotiff").glob("*.tif")):
+        with Raster(path) as raster:
+            try:
+                assert raster.read(512).std() > 5, path
+            except InputError as error:
+                assert "--bands" in str(error)
+                assert read(path, bands=(3, 2, 1)).std() > 5
+                refused.append(path.stem)
+    assert refused == ["ms8_uint16_nogeo_spacenet", "sar_float32_4pol"]

@@ -1,0 +1,64 @@
+"""Builders of the boxes, rasters and networks that several test modules use."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import shapely
+from rasterio.transform import from_origin
+
+from data_tools.boxes import to_polygons
+from data_tools.detections import Detections
+from data_tools.scenes import Scene
+from tfrsdet.settings import load_experiment
+
+UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
+
+
+def random_boxes(seed, count, extent=200.0, longest=80.0):
+    random = np.random.default_rng(seed)
+    lengths = random.uniform(4, longest, count)
+    widths = lengths * random.uniform(0.1, 0.95, count)
+    return np.column_stack([random.uniform(0, extent, (count, 2)), lengths, widths, random.uniform(-90, 90, count)])
+
+
+def plain_iou(first, second):
+    """Of two corner arrays, with nothing but Shapely."""
+    first, second = shapely.Polygon(first), shapely.Polygon(second)
+    return first.intersection(second).area / first.union(second).area
+
+
+def detections(boxes, scores, labels=None, classes=("a", "b", "c")):
+    labels = np.zeros(len(scores), int) if labels is None else np.array(labels)
+    return Detections(to_polygons(boxes), np.array(scores, float), labels, classes)
+
+
+def scene_of(boxes, difficult=None, classes=None, **fields):
+    polygons = to_polygons(boxes)
+    difficult = np.zeros(len(polygons), bool) if difficult is None else np.array(difficult, bool)
+    return Scene("scene", "val", None, polygons, tuple(classes or "a" * len(polygons)), difficult, **fields)
+
+
+def write_raster(path, pixels, driver="GTiff", **profile):
+    """Writes [height, width] or [height, width, bands] pixels."""
+    bands = np.atleast_3d(pixels).transpose(2, 0, 1)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with rasterio.open(path, "w", driver, *bands.shape[:0:-1], len(bands), dtype=bands.dtype, **profile) as file:
+        file.write(bands)
+    return path
+
+
+def write_picture(path, width=100, height=100):
+    pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    return write_raster(path, pixels, {".png": "PNG", ".jpg": "JPEG", ".bmp": "BMP"}.get(path.suffix.lower(), "GTiff"))
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return path
+
+
+def tiny_experiment(*overrides):
+    narrow = ["network.width=16", "network.subnet_depth=1", "train.batch=2", "augment.crop=64"]
+    return load_experiment("demo", [*narrow, *overrides])

@@ -1,0 +1,63 @@
+"""The ``tfrsdet`` command."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from absl import logging as absl_logging
+from absl.flags import argparse_flags
+
+from data_tools.errors import InputError
+
+COMMANDS = ("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo")
+INTERRUPTED = 130
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of all commands. A command's module gives its help (the docstring), arguments and ``run``."""
+    parser = argparse_flags.ArgumentParser(
+        prog="tfrsdet", description="Rotated boxes for objects in aerial and satellite images."
+    )
+    commands = parser.add_subparsers(
+        title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
+    for name in COMMANDS:
+        module = importlib.import_module(f"tfrsdet.cli.{name}")
+        summary, _, example = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=example,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run, parser=parser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. Bad input gets a message, not a traceback."""
+    arguments = build_parser().parse_args(argv)
+    absl_logging.use_absl_handler()
+    absl_logging.get_absl_handler().setFormatter(_Formatter())
+    absl_logging.set_verbosity(absl_logging.ERROR)
+    logging.getLogger("tfrsdet").setLevel(logging.INFO)
+    try:
+        arguments.run(arguments)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,41 @@
+"""Merge anyone's per-tile Task 1 files into whole scenes, as DOTA's devkit does.
+
+example:
+  tfrsdet merge tile-results --out results    (rows are named like P0003__1.0__450___900)
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from tfrsdet.cli import arguments as shared
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tiles", type=Path, metavar="TILE_RESULTS", help="a folder of Task1_<class>.txt files")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="where to write the merged files")
+    parser.add_argument(
+        "--iou", type=shared.bounded(float, 0, 1), default=0.1, help="of NMS (default: the devkit's %(default)s)"
+    )
+    parser.add_argument("--task2", action="store_true", help="also write Task 2's upright boxes")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from data_tools.errors import InputError
+    from data_tools.files import write_bytes
+    from data_tools.formats import tasks
+    from data_tools.ledger import Ledger
+    from tfrsdet.inference.tile_results import merge_results
+
+    classes, tiles = tasks.read_task1(arguments.tiles)
+    if arguments.out.resolve() == arguments.tiles.resolve():
+        raise InputError(f"{arguments.out}: holds the tile results themselves; choose another --out")
+    scenes = merge_results(tiles, arguments.iou)
+    files = dict(pair for task in (1, 2)[: 1 + arguments.task2] for pair in tasks.to_files(task, classes, scenes))
+    Ledger.of(arguments.out).claim(arguments.out, files)
+    for name, content in files.items():
+        write_bytes(arguments.out / name, content)
+    before, after = (sum(map(len, results.values())) for results in (tiles, scenes))
+    logger.info(f"Merged {before} detections into {after}, on {len(scenes)} scenes. They are in {arguments.out}")

@@ -1,0 +1,201 @@
+"""Predicts many scenes into one folder. Each scene's files are written as it finishes, and a rerun skips it."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pydantic
+
+from data_tools.detections import Detections
+from data_tools.errors import InputError, raise_all
+from data_tools.files import STATE_FOLDER, file_stamp, fingerprint, write_bytes, write_text
+from data_tools.formats import tasks
+from data_tools.ledger import Ledger
+from data_tools.names import unique_names
+from data_tools.workers import Workers
+from tfrsdet.inference.detector import Detector
+from tfrsdet.inference.outputs import DEFAULT_FORMATS, SCENE_FORMATS, TASK_FORMATS, place_of
+from tfrsdet.inference.scaling import Search
+from tfrsdet.models.stored import LOWEST_SCORE, load_model, locate_model
+
+CLASSES_FILE = "classes.txt"
+
+logger = logging.getLogger(__name__)
+
+
+class _Finished(pydantic.BaseModel):
+    """What is remembered of a finished scene. Its detections go down to the lowest score that any format takes."""
+
+    settings: str
+    image: str
+    formats: tuple[str, ...] | None
+    files: list[str]
+    polygons: list[float]
+    scores: list[float]
+    labels: list[int]
+
+    @classmethod
+    def read(cls, out: Path, name: str) -> "_Finished | None":
+        try:
+            return cls.model_validate_json(cls.path(out, name).read_bytes())
+        except (FileNotFoundError, pydantic.ValidationError):
+            return None
+
+    @staticmethod
+    def path(out: Path, name: str) -> Path:
+        return out / STATE_FOLDER / "scenes" / f"{name}.json"
+
+    def detections(self, classes: tuple[str, ...]) -> Detections:
+        polygons = np.reshape(self.polygons, (-1, 4, 2))
+        return Detections(polygons, np.array(self.scores), np.array(self.labels, np.int64), classes)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to do with every scene. With no ``formats`` or ``min_score``, the defaults apply."""
+
+    model: Path
+    digest: str
+    search: Search
+    min_score: float | None
+    formats: tuple[str, ...] | None
+    out: Path
+
+    @property
+    def settings(self) -> str:
+        """Changes with anything but the image that the detections depend on."""
+        return fingerprint(self.digest, self.search, self.min_score)
+
+    def scene_formats(self) -> list[str]:
+        """The formats that have a file a scene."""
+        return [name for name in self.formats or DEFAULT_FORMATS if name in SCENE_FORMATS]
+
+
+@dataclass(frozen=True)
+class SceneJob:
+    """One scene, and the name of its files. ``run`` is the same on a local process and on a cluster."""
+
+    request: Request
+    image: Path
+    name: str
+
+    def is_done(self) -> bool:
+        """Whether the folder has this scene's files, made in this way from the image as it is now."""
+        request, done = self.request, _Finished.read(self.request.out, self.name)
+        return (
+            done is not None
+            and (done.settings, done.image, done.formats) == (request.settings, self._stamp(), request.formats)
+            and all((request.out / file).is_file() for file in done.files)
+        )
+
+    def run(self) -> None:
+        """Searches the scene and writes its files."""
+        request, stamp = self.request, self._stamp()
+        detector = _detector(request.model, request.digest)
+        floor = LOWEST_SCORE if request.min_score is None else request.min_score
+        with detector.open(self.image, request.search) as raster:
+            formats = [SCENE_FORMATS[name] for name in request.scene_formats()]
+            if request.formats is None and raster.pixel_size is None:
+                formats = [kind for kind in formats if not kind.is_map]
+            if any(kind.is_map for kind in formats):
+                place_of(raster)  # Fails now rather than after the search.
+            earlier = _Finished.read(request.out, self.name)
+            if earlier and (earlier.settings, earlier.image) == (request.settings, stamp):
+                found = earlier.detections(detector.classes)
+            else:
+                found = detector.search(raster, request.search, floor, progress=True)
+            shown = found.above(detector.info.min_score) if request.min_score is None else found
+            contents = {self.name + kind.suffix: kind.content(raster, shown) for kind in formats}
+        record = _Finished.path(request.out, self.name)
+        record.unlink(missing_ok=True)
+        for file, content in contents.items():
+            write_bytes(request.out / file, content)
+        done = _Finished(
+            settings=request.settings,
+            image=stamp,
+            formats=request.formats,
+            files=list(contents),
+            polygons=found.polygons.ravel().tolist(),
+            scores=found.scores.tolist(),
+            labels=found.labels.tolist(),
+        )
+        write_text(record, done.model_dump_json())
+
+    def _stamp(self) -> str:
+        return fingerprint(file_stamp(self.image)) if self.image.exists() else ""
+
+
+def predict_scenes(
+    images: Sequence[Path],
+    model_name: str,
+    out: Path,
+    search: Search,
+    workers: Workers,
+    min_score: float | None = None,
+    formats: tuple[str, ...] | None = None,
+) -> None:
+    """Writes every readable scene's results, and then fails if there was any other."""
+    model = load_model(model_name)
+    search.tiling(model.info)
+    request = Request(locate_model(model_name), model.digest(), search, min_score, formats, out.absolute())
+    classes, task_numbers = model.info.classes, [TASK_FORMATS[name] for name in formats or () if name in TASK_FORMATS]
+
+    ledger = Ledger.of(out)
+    jobs = [SceneJob(request, image, name) for image, name in zip(images, _name(images, ledger), strict=True)]
+    files = [job.name + SCENE_FORMATS[name].suffix for job in jobs for name in request.scene_formats()]
+    files += [file for task in task_numbers for file in tasks.file_names(task, classes)]
+    ledger.claim(out, files + [CLASSES_FILE] * ("yolo" in request.scene_formats()))
+
+    waiting = [job for job in jobs if not job.is_done()]
+    if len(waiting) < len(jobs):
+        logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
+    failures = {
+        job.name: result for job, result in workers.run(SceneJob.run, waiting) if isinstance(result, InputError)
+    }
+
+    results = _results(request, [name for name in sorted(ledger.scenes) if name not in failures], classes)
+    for task in task_numbers:
+        for file, content in tasks.to_files(task, classes, results):
+            write_bytes(out / file, content)
+    if "yolo" in request.scene_formats():
+        write_text(out / CLASSES_FILE, "".join(f"{name}\n" for name in classes))
+    threshold = model.info.min_score if min_score is None else min_score
+    _log_counts([results[job.name] for job in jobs if job.name in results], threshold, out)
+    raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
+
+
+@lru_cache(maxsize=1)
+def _detector(path: Path, digest: str) -> Detector:
+    model = load_model(path)
+    if model.digest() != digest:
+        raise InputError(f"{path}: changed while it was in use; predict with a copy of a model that is still training")
+    return Detector(model)
+
+
+def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:
+    """An image keeps the name that it has in the folder; a new one gets one that no other image has had there."""
+    names = {image: name for name, image in ledger.scenes.items()}
+    new = [image for image in images if str(image) not in names]
+    for image, name in zip(new, unique_names(new, [*ledger.scenes, Path(CLASSES_FILE).stem]), strict=True):
+        names[str(image)], ledger.scenes[name] = name, str(image)
+        if name != image.stem:
+            logger.info(f"{image}: its name is taken, so its results are called {name}")
+    return [names[str(image)] for image in images]
+
+
+def _results(request: Request, names: list[str], classes: tuple[str, ...]) -> dict[str, Detections]:
+    """The detections of those scenes that were searched in this way, by this run or an earlier one."""
+    records = ((name, _Finished.read(request.out, name)) for name in names)
+    return {name: done.detections(classes) for name, done in records if done and done.settings == request.settings}
+
+
+def _log_counts(results: list[Detections], threshold: float, out: Path) -> None:
+    if results:
+        counts = Counter(name for found in results for name in found.above(threshold).names)
+        summary = ", ".join(f"{name}: {count}" for name, count in counts.most_common()) or "nothing"
+        images = "1 image" if len(results) == 1 else f"{len(results)} images"
+        logger.info(f"Found in {images}, scoring at least {threshold:g}: {summary}. The results are in {out}")
