@@ -73,7 +73,7 @@ def test_open_water_is_not_stretched_into_noise(tmp_path):
 @pytest.mark.parametrize("gap", ["alpha", "mask", "nodata", "nan", "undeclared"])
 def test_gaps_are_not_data(tmp_path, gap):
     path, valid = tmp_path / "scene.tif", np.arange(120) >= 40
-    opacity = np.broadcast_to(valid * np.uint8(255), (90, 120))
+    opacity = np.tile(valid * np.uint8(255), (90, 1))
     values = RGB.astype(np.float32) * 8 + 1
     if gap == "alpha":
         write_raster(path, np.dstack([RGB, opacity]), photometric="RGB", alpha="YES")

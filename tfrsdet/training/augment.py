@@ -1,4 +1,4 @@
-"""Augmentation: one pure tensor function of a sample and a seed, which ``tf.data`` or an XLA step can run."""
+"""Augmentation: one pure tensor function of a sample and some random numbers, for ``tf.data`` or an XLA step."""
 
 import math
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 # A piece of an object is learnt if it is this share of the object, or if it spans half the view.
 LEARNT_FROM = 0.35
+DRAWS = 12
 
 _PROBES_ALONG, _PROBES_ACROSS = 48, 8
 _LUMA = (0.299, 0.587, 0.114)
@@ -37,7 +38,7 @@ def augment(
     targets: Targets,
     visible: tf.Tensor,
     scale: tf.Tensor,
-    seed: tf.Tensor,
+    draws: tf.Tensor,
     settings: AugmentSettings,
     size: int,
 ) -> tuple[tf.Tensor, Targets]:
@@ -48,9 +49,8 @@ def augment(
         extent: The (width, height) of the part that is not padding.
         visible: [objects], the share of each object that the image itself holds.
         scale: Brings the image to the scale that the model works at.
-        seed: [2] integers.
+        draws: [DRAWS] random numbers from 0 to 1.
     """
-    draws = tf.random.stateless_uniform([12], seed, alg="philox")
     view = _draw_view(draws[:6], extent, scale, settings, size)
     planes = _jitter_colour(warp(image, view, size), draws[6:], settings.colour)
     pixels = tf.stack([tf.cast(tf.clip_by_value(plane + 0.5, 0, 255), tf.uint8) for plane in planes], -1)

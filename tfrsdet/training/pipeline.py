@@ -1,7 +1,7 @@
 """The input pipeline: TFRecords -> endless augmented batches. Batch ``n`` depends only on the seed and on ``n``."""
 
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,7 +9,7 @@ from data_tools import records
 from data_tools.framing import FILL
 from data_tools.samples import Manifest
 from tfrsdet.settings import Experiment
-from tfrsdet.training.augment import augment
+from tfrsdet.training.augment import DRAWS, augment
 from tfrsdet.training.targets import PADDING, Targets
 
 SHUFFLED_SAMPLES = 2048
@@ -32,8 +32,11 @@ def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step
     per_step = train.batch * train.accumulate
     first_epoch, skipped = divmod(first_step * per_step, sum(shard.samples for shard in shards))
     files = tf.constant([str(folder / shard.file) for shard in shards])
+
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
-    compiled_augment = tf.function(partial(augment, settings=experiment.augment, size=size), jit_compile=True)
+    @tf.function(jit_compile=True)
+    def random_view(sample: tuple[tf.Tensor, tf.Tensor, Targets, tf.Tensor, tf.Tensor], seed: tf.Tensor) -> Any:
+        return augment(*sample, tf.random.stateless_uniform([DRAWS], seed, alg="philox"), experiment.augment, size)
 
     def epoch(number: tf.Tensor) -> tf.data.Dataset:
         seed = 1 + number + train.seed * 1_000_003
@@ -42,7 +45,7 @@ def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step
         examples = paths.interleave(tf.data.TFRecordDataset, SHARDS_AT_ONCE)
         return examples.shuffle(SHUFFLED_SAMPLES, seed, reshuffle_each_iteration=False)
 
-    def prepare(index: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, Targets]:
+    def prepare(index: tf.Tensor, example: tf.Tensor) -> Any:
         record = records.parse(example)
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
         image = tf.pad(record.image, [[0, side - height], [0, side - width], [0, 0]], constant_values=FILL)
@@ -50,8 +53,7 @@ def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step
         scale = experiment.data.size / tf.reduce_max(extent) if manifest.framing.mode == "resize" else tf.constant(1.0)
         targets = pad_to_bucket(Targets(record.boxes, record.labels))
         visible = tf.pad(record.visible, [[0, tf.size(targets.labels) - tf.size(record.labels)]])
-        image, targets = compiled_augment(image, extent, targets, visible, scale, tf.stack([index, train.seed]))
-        return image, targets
+        return random_view((image, extent, targets, visible, scale), tf.stack([index, train.seed]))
 
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
         padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from rasterio.transform import from_origin
+
+import tfrsdet
+from data_tools.framing import Framing
+from data_tools.rasters import Raster, resize
+from data_tools.synthetic import CLASSES, draw_scene
+from tests.support import UTM, write_raster
+from tfrsdet.evaluation.scores import score
+from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.models.stored import ModelInfo
+from tfrsdet.settings import NetworkSettings
+
+PIXELS, SCENE = draw_scene(5000, 700, 500)
+RESIZING = ModelInfo(
+    classes=("a",),
+    network=NetworkSettings(),
+    framing=Framing(mode="resize", size=100, overlap=0),
+    scale=0.5,
+    resolution=1.0,
+)
+
+
+@pytest.fixture(scope="module")
+def detector(demo):
+    return tfrsdet.load(demo / "run")
+
+
+def ap(found):
+    return score([SCENE], {0: found}, CLASSES).map_voc12
+
+
+def planned(source, **search):
+    with Raster(source) as raster:
+        grids = plan_grids(raster, RESIZING, Search(**search))
+    return grids and [(grid.size, grid.tile, grid.overlap) for grid in grids]
+
+
+def test_only_a_photo_sized_image_is_resized_whole():
+    assert planned(PIXELS[:200, :300]) is None
+    assert planned(PIXELS) == [((350, 250), 200, 50)]
+    assert planned(PIXELS[:200, :300], tile=64, scale=2, zooms=(1, 0.5)) == [((600, 400), 64, 16), ((300, 200), 64, 16)]
+    with pytest.raises(tfrsdet.InputError, match="overlap"):
+        planned(PIXELS, tile=64, overlap=64)
+
+
+@pytest.mark.parametrize(("metres", "side", "warns"), [(0.25, 25, False), (3, 300, False), (10, 400, True)])
+def test_a_georeferenced_scene_is_brought_to_the_models_resolution(tmp_path, caplog, metres, side, warns):
+    transform = from_origin(500_000, 5_700_000, metres, metres)
+    path = write_raster(tmp_path / "a.tif", PIXELS[:100, :100], crs=UTM["crs"], transform=transform)
+    assert planned(path)[0][0] == (side, side)
+    assert ("too coarse" in caplog.text) == warns
+
+
+def test_a_file_and_its_array_give_the_same_boxes(detector, tmp_path):
+    found = detector.predict(PIXELS)
+    assert ap(found) > 0.8
+    assert (found.boxes.shape, found.polygons.shape) == ((len(found), 5), (len(found), 4, 2))
+    assert (np.diff(found.scores) <= 0).all() and found.scores.min() >= detector.info.min_score
+    np.testing.assert_allclose(
+        detector.predict(str(write_raster(tmp_path / "a.png", PIXELS, "PNG"))).boxes, found.boxes
+    )
+
+
+@pytest.mark.parametrize("search", [{"tile": 128, "overlap": 48}, {"flips": True}, {"zooms": (0.9, 1.1)}])
+def test_other_ways_to_search_find_the_same_objects(detector, search):
+    assert ap(detector.predict(PIXELS, 0.01, **search)) > ap(detector.predict(PIXELS, 0.01)) - 0.05
+
+
+def test_boxes_return_to_the_scenes_own_pixels(detector, tmp_path):
+    assert ap(detector.predict(resize(PIXELS, (1400, 1000)), scale=0.5).moved(0.5)) > 0.8
+    # At 60 degrees north, a pixel that is square in degrees is half as wide as it is tall.
+    degrees = {"crs": "EPSG:4326", "transform": from_origin(10, 60, 1e-5, 1e-5)}
+    path = write_raster(tmp_path / "a.tif", resize(PIXELS, (1400, 500)), **degrees)
+    assert ap(detector.predict(path, scale=0.5**0.5).moved(np.array([0.5, 1]))) > 0.8
+
+
+@pytest.mark.parametrize("shape", [(300, 300, 3), (1, 1, 3), (3, 900)])
+def test_an_empty_image_gives_empty_arrays(detector, shape):
+    for model in (detector, tfrsdet.load("ships")):
+        found = model.predict(np.random.default_rng(0).integers(60, 63, shape, np.uint8))
+        assert [found.boxes.shape, found.polygons.shape, found.labels.shape] == [(0, 5), (0, 4, 2), (0,)]
+
+
+def test_a_crowd_in_one_tile_is_all_returned(detector):
+    best = SCENE.polygons[SCENE.classes.index("vehicle")].mean(0).astype(int)
+    crowd = np.tile(PIXELS[best[1] - 16 : best[1] + 16, best[0] - 16 : best[0] + 16], (23, 31, 1))
+    found = detector.predict(crowd, 0.05, tile=1024)
+    centres = np.indices((31, 23)).reshape(2, -1).T * 32 + 16
+    assert (np.linalg.norm(centres[:, None] - found.boxes[:, :2], axis=-1).min(1) < 5).sum() == 713
+
+
+def test_what_is_not_an_image_is_named(detector, tmp_path):
+    with pytest.raises(tfrsdet.InputError, match="height, width, bands"):
+        detector.predict(PIXELS.transpose(2, 0, 1))
+    with pytest.raises(tfrsdet.InputError, match="no such file"):
+        detector.predict(tmp_path / "nothing.jpg")

@@ -1,0 +1,71 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tfrsdet
+from benchmarks.ceiling import ceiling, through_tiles
+from data_tools.sources import read_sources
+from tests.support import detections, scene_of, write
+from tfrsdet.inference.seams import TileDetections, merge_tiles
+from tfrsdet.settings import load_experiment
+
+LEFT, RIGHT = np.array([0.0, 0, 1024, 1024]), np.array([824.0, 0, 1848, 1024])
+
+
+def merged(left, right):
+    tiles = [TileDetections(LEFT, detections(*left)), TileDetections(RIGHT, detections(*right))]
+    return merge_tiles(tiles, (1848, 1024), ("a", "b", "c"), 0.3)
+
+
+def test_the_whole_beats_a_piece_that_scores_higher():
+    found = merged(([[962, 500, 124, 30, 0]], [0.9]), ([[1000, 500, 200, 30, 0]], [0.8]))
+    np.testing.assert_allclose(found.boxes, [[1000, 500, 200, 30, 0]])
+
+
+def test_pieces_of_an_object_longer_than_the_overlap_are_joined():
+    found = merged(([[812, 500, 424, 30, 0]], [0.9]), ([[1062, 500, 476, 30, 0]], [0.8]))
+    np.testing.assert_allclose(found.boxes, [[950, 500, 700, 30, 0]])
+
+
+def test_a_stray_guess_does_not_stretch_a_good_box():
+    found = merged(([[900, 500, 230, 30, 0]], [0.9]), ([[1062, 500, 476, 30, 0]], [0.02]))
+    np.testing.assert_allclose(found.boxes, [[900, 500, 230, 30, 0]])
+
+
+def test_neighbours_crossings_and_other_classes_stay_apart():
+    boxes = [[1000, 300, 100, 10, 45], [1000, 300, 100, 10, -45], [1000, 500, 200, 30, 0], [1000, 531, 200, 30, 0]]
+    found = merged(([*boxes, boxes[2]], [0.9] * 5, [0, 0, 0, 0, 1]), (boxes, [0.8] * 4))
+    assert len(found) == 5
+    np.testing.assert_allclose(tfrsdet.iou(boxes, found.boxes).max(1), 1)
+
+
+@pytest.mark.parametrize("overlap", [0, 40, 150])
+@pytest.mark.parametrize("seed", range(10))
+def test_an_object_of_any_length_comes_out_once_and_whole(seed, overlap):
+    random = np.random.default_rng(seed)
+    box = [*random.uniform(900, 1500, 2), random.uniform(100, 1700), random.uniform(30, 90), random.uniform(-90, 90)]
+    scene = scene_of([box, [2500, 2500, 10, 5, 0]])
+    found = through_tiles(scene, ("a",), load_experiment("dota", [f"data.overlap={overlap}"]), seed)
+    assert len(found) == 2
+    assert tfrsdet.iou([box], found.boxes).max() > 0.95
+
+
+def test_the_ceiling_on_real_labels(real_data):
+    assert ceiling(read_sources([real_data / "dota-labels" / "val"]), load_experiment("dota")).map_voc12 >= 0.99
+
+
+def test_merge_reads_offsets_and_scales_from_tile_names(tmp_path, command):
+    rows = ["a.b__c__0.5__100___0 0.9 0 0 10 0 10 5 0 5", "a.b__c__1__0___0 0.8 200 0 220 0 220 10 200 10"]
+    write(tmp_path / "tiles" / "Task1_ship.txt", "\n".join(rows))
+    assert command("merge", tmp_path / "tiles", "--out", tmp_path / "out", "--task2").status == 0
+    assert (tmp_path / "out" / "Task2_ship.txt").read_text() == "a.b__c 0.9 200.00 0.00 220.00 10.00\n"
+    assert command("merge", tmp_path / "tiles", "--out", tmp_path / "tiles").status == 1
+
+
+def test_merge_reproduces_the_devkits_counts(real_data, tmp_path, command):
+    results = real_data / "dota-results"
+    command("merge", results / "tiles", "--out", tmp_path)
+    counts = Counter({file.stem[6:]: len(file.read_text().splitlines()) for file in tmp_path.glob("*.txt")})
+    assert counts == json.loads((results / "devkit.json").read_text())["tiles"]["rows_after_merge"]

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from data_tools.errors import InputError
+from data_tools.framing import Framing
+from tests.support import tiny_experiment, write
+from tfrsdet.models.building import network_of, new_network, transfer
+from tfrsdet.models.stored import Model, ModelInfo, load_model, shipped_models, write_arrays
+
+
+def random_model(classes, *overrides):
+    settings = tiny_experiment(*overrides).network
+    info = ModelInfo(classes=classes, network=settings, framing=Framing(mode="tile", size=64, overlap=16))
+    random = np.random.default_rng(0)
+    weights = new_network(settings, len(classes)).weights
+    return Model(info, {weight.path: random.uniform(0.1, 1, weight.shape).astype(np.float32) for weight in weights})
+
+
+def test_a_model_file_holds_everything(tmp_path):
+    model = random_model(("船", "b"))
+    model.save(tmp_path / "run" / "model.safetensors")
+    assert load_model(tmp_path / "run").digest() == model.digest()
+    model.save(tmp_path / "half.safetensors", half=True)
+    for weight in network_of(load_model(tmp_path / "half.safetensors")).weights:
+        np.testing.assert_allclose(weight.numpy(), model.weights[weight.path], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("objective", "anchors"), [("aligned", 1), ("paper", 21)])
+def test_transfer_matches_classes_by_name(objective, anchors):
+    model = random_model(("plane", "storage-tank"), f"network.objective={objective}")
+    network = new_network(model.info.network, 3)
+    assert transfer(model, network, ("Storage tank", "new", "plane")) == len(network.weights)
+    old, new = model.weights[network.class_output.bias.path], network.class_output.bias.numpy()
+    np.testing.assert_array_equal(new.reshape(anchors, 3)[:, [2, 0]], old.reshape(anchors, 2))
+    assert (new[1::3] < -5).all()
+
+
+def test_files_that_are_no_models_are_named(tmp_path):
+    with pytest.raises(InputError, match="no such model"):
+        load_model(tmp_path)
+    with pytest.raises(InputError, match="is damaged"):
+        load_model(write(tmp_path / "a.safetensors", "text"))
+    write_arrays(tmp_path / "b.safetensors", {}, '{"version": 99}')
+    with pytest.raises(InputError, match="format 99 needs a newer"):
+        load_model(tmp_path / "b.safetensors")
+
+
+def test_the_shipped_model_is_small_and_whole():
+    model = load_model("ships")
+    assert shipped_models()["ships"].stat().st_size <= 6_000_000
+    assert model.info.resolution * model.info.scale == pytest.approx(0.4, rel=0.01)
+    assert len(network_of(model).weights) == len(model.weights)

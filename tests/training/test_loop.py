@@ -1,0 +1,97 @@
+import shutil
+import subprocess
+import sys
+import time
+
+import filelock
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from data_tools.convert import convert
+from data_tools.framing import Framing
+from data_tools.samples import read_manifest
+from data_tools.sources import read_sources
+from data_tools.synthetic import write_scenes
+from data_tools.workers import Workers
+from tests.support import tiny_experiment
+from tfrsdet.models.stored import load_model, read_arrays
+from tfrsdet.training.pipeline import batches
+
+SETTINGS = ["network.width=16", "train.batch=2", "augment.crop=64", "train.optimizer=adamw", "train.checkpoint_every=4"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_scenes(folder, {"train": range(5), "val": range(5, 7)}, 96, 96)
+    convert(read_sources([folder]), folder / "records", Framing(mode="tile", size=96, overlap=0), [1], Workers())
+    return folder / "records"
+
+
+def words(data, out, *settings, steps=40):
+    return ["train", "demo", "--data", data, "--out", out, "--steps", str(steps), "--set", *SETTINGS, *settings]
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    subprocess.run([sys.executable, "-m", "tfrsdet", *words(data, out, "train.validate_every=40")], check=True)
+    return out
+
+
+def test_a_batch_depends_only_on_its_step(data):
+    arguments = data, read_manifest(data), tiny_experiment("train.splits=[train, val]")
+    whole = list(batches(*arguments).take(9).as_numpy_iterator())
+    for (images, targets), later in zip(whole[5:], batches(*arguments, 5).as_numpy_iterator(), strict=False):
+        np.testing.assert_array_equal(images, later[0])
+        np.testing.assert_array_equal(targets.boxes, later[1].boxes)
+    assert len({images.tobytes() for images, _ in whole}) == 9
+
+
+def test_a_killed_run_resumes_as_if_unbroken(data, unbroken, tmp_path, command):
+    checkpoint = tmp_path / "checkpoint.safetensors"
+    with subprocess.Popen([sys.executable, "-m", "tfrsdet", *words(data, tmp_path)]) as process:
+        while not checkpoint.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert 0 < read_arrays(checkpoint)[0]["steps_done"] < 40
+    assert command(*words(data, tmp_path)).status == 0
+    resumed, expected = read_arrays(checkpoint)[0], read_arrays(unbroken / checkpoint.name)[0]
+    assert resumed.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(resumed[name], expected[name], rtol=1e-5, atol=1e-7, err_msg=name)
+
+
+def test_tensorboard_has_losses_and_validation(unbroken):
+    tags = EventAccumulator(str(unbroken / "logs")).Reload().Tags()["tensors"]
+    assert {"loss/total", "loss/angles", "rate", "val/map_voc07"} <= set(tags)
+
+
+def test_other_settings_or_a_second_process_are_refused(data, unbroken, command):
+    assert "differs in train.rate" in command(*words(data, unbroken, "train.rate=0.1")).err
+    assert "differs in the training records" in command(*words(data, unbroken, "train.splits=[val]")).err
+    assert "has no split 'test'" in command(*words(data, unbroken, "train.splits=[test]")).err
+    with filelock.FileLock(unbroken / ".tfrsdet" / "lock"):
+        assert "another process is training" in command(*words(data, unbroken)).err
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_checkpoint(data, unbroken, tmp_path, command, monkeypatch):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    monkeypatch.setattr("tfrsdet.training.step.Trainer._step", lambda *_: (np.nan, 0.0, 0.0))
+    outcome = command(*words(data, run, steps=48))
+    assert (outcome.status, "not finite at step 41" in outcome.err) == (1, True)
+    assert (run / "checkpoint.safetensors").read_bytes() == (unbroken / "checkpoint.safetensors").read_bytes()
+
+
+def test_fine_tuning_takes_the_models_network_onto_new_classes(data, tmp_path, command):
+    settings = ["--set", "train.batch=1", "train.accumulate=1", "train.validate_every=0"]
+    assert (
+        command("train", "dota", "--data", data, "--out", tmp_path, "--from", "ships", "--steps", 1, *settings).status
+        == 0
+    )
+    tuned, start = load_model(tmp_path), load_model("ships")
+    assert (tuned.info.classes, tuned.info.framing.mode) == (("plane", "ship", "vehicle"), "tile")
+    assert tuned.info.network == start.info.network
+    kernel = "detector/class_output/kernel"
+    np.testing.assert_allclose(tuned.weights[kernel][..., 1:2], start.weights[kernel], atol=2e-3)

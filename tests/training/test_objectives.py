@@ -1,0 +1,164 @@
+"""Assignment and losses, on made-up network outputs, against plain NumPy."""
+
+import numpy as np
+import pytest
+import shapely
+import tensorflow as tf
+
+from data_tools.boxes import to_polygons
+from tests.support import random_boxes
+from tfrsdet.geometry import csl
+from tfrsdet.geometry.coding import PRIOR_SHAPES, decode_boxes, encode_boxes, make_priors
+from tfrsdet.geometry.frames import probiou
+from tfrsdet.layers.blocks import Conv
+from tfrsdet.layers.heads import AngleLayer
+from tfrsdet.models.rotated import Outputs
+from tfrsdet.settings import NetworkSettings
+from tfrsdet.training import chunks
+from tfrsdet.training.assign import assign_aligned, assign_anchors
+from tfrsdet.training.losses import OBJECTIVES, aligned_objective, paper_objective
+from tfrsdet.training.pipeline import pad_to_bucket
+from tfrsdet.training.targets import IGNORED, Targets
+
+SETTINGS = NetworkSettings()
+
+
+def made_up(objective, side=96, spread=0.5):
+    random, strides, shapes = np.random.default_rng(0), (8, 16), PRIOR_SHAPES[objective]
+    levels = [tf.constant(random.normal(size=(1, side // s, side // s, 4)), tf.float32) for s in strides]
+    convolution = Conv(len(shapes) * 180, 3, norm=False, relu=False)
+    convolution(levels[1][:, :1, :1])
+    convolution.kernel.assign(random.normal(0, 0.2, convolution.kernel.shape))
+    priors = make_priors([tf.shape(level)[1:3] for level in levels], strides, shapes)
+    logits, offsets = (tf.constant(random.normal(0, spread, (1, len(priors.centres), n)), tf.float32) for n in (2, 4))
+    return Outputs(logits, offsets, AngleLayer.over(levels, convolution), priors)
+
+
+def targets_of(boxes, labels=None):
+    labels = np.arange(len(boxes)) % 2 if labels is None else labels
+    padded = pad_to_bucket(Targets(tf.constant(np.reshape(boxes, (-1, 5)), tf.float32), tf.constant(labels, tf.int32)))
+    return Targets(padded.boxes[None], padded.labels[None])
+
+
+def angle_logits(outputs):
+    priors = tf.range(len(outputs.priors.centres))
+    return outputs.angles.at(tf.zeros_like(priors), priors)
+
+
+def entropy(labels, logits):
+    return np.logaddexp(0, logits) - labels * logits
+
+
+def focal(labels, logits):
+    probability = 1 / (1 + np.exp(-logits))
+    error = labels + probability - 2 * labels * probability
+    return (0.75 - 0.5 * labels) * error**2 * entropy(labels, logits)
+
+
+def test_equation_11(monkeypatch):
+    monkeypatch.setattr(chunks, "PRIORS_AT_ONCE", 64)
+    boxes = random_boxes(4, 11, extent=96) + np.array([0, 0, 25, 22, 0])
+    outputs, labels = made_up("paper"), np.arange(11) % 2
+    centres, extents, sides = (field.numpy() for field in outputs.priors)
+    anchors = shapely.box(*(centres - extents / 2).T, *(centres + extents / 2).T)[:, None]
+    upright = shapely.envelope(shapely.polygons(to_polygons(boxes)))
+    ious = shapely.area(shapely.intersection(anchors, upright)) / shapely.area(shapely.union(anchors, upright))
+    assert ious.max(0).min() > 0.5
+    owners, positive, negative = ious.argmax(1), ious.max(1) >= 0.5, ious.max(1) < 0.4
+    assignment = assign_anchors(outputs.priors, targets_of(boxes), outputs.offsets.shape[:2])
+    np.testing.assert_array_equal(assignment.quality[0], positive)
+    np.testing.assert_array_equal(assignment.ignored[0], ~positive & ~negative)
+    # They differ only where an anchor that is one object's best overlaps another more.
+    assert (assignment.objects[0].numpy() != owners)[positive].sum() <= 2
+    owners = assignment.objects[0].numpy()
+
+    wanted = np.hstack([(boxes[owners, :2] - centres) / extents, np.log(boxes[owners, 2:4] / sides)])
+    errors = np.abs(outputs.offsets[0].numpy() - wanted)[positive]
+    classes = np.eye(2)[labels[owners]] * positive[:, None]
+    angles = csl.smooth_labels(tf.constant(boxes[owners, 4], tf.float32), 6).numpy()
+    expected = [
+        focal(classes, outputs.class_logits[0].numpy())[positive | negative].sum(),
+        np.where(errors < 1 / 9, 4.5 * errors**2, errors - 1 / 18).sum(),
+        focal(angles, angle_logits(outputs).numpy())[positive].sum(),
+    ]
+    losses = paper_objective(outputs, targets_of(boxes), SETTINGS)
+    np.testing.assert_allclose(losses, np.divide(expected, positive.sum()), rtol=1e-4)
+
+
+def test_the_aligned_objective(monkeypatch):
+    monkeypatch.setattr(chunks, "PRIORS_AT_ONCE", 32)
+    boxes, outputs, labels = random_boxes(5, 11, extent=96).astype(np.float32), made_up("aligned"), np.arange(11) % 2
+    logits, angles = outputs.class_logits[0].numpy(), angle_logits(outputs).numpy()
+    predicted = decode_boxes(outputs.offsets[0], tf.constant(angles.argmax(1) - 90, tf.float32), outputs.priors)
+    overlap = probiou(predicted[None], tf.constant(boxes)[:, None]).numpy().astype(float)
+    widened = shapely.polygons(to_polygons(np.maximum(boxes, [-np.inf, -np.inf, 16, 16, -np.inf])))
+    inside = shapely.intersects_xy(widened[:, None], outputs.priors.centres.numpy())
+    rank = inside * (1 / (1 + np.exp(-logits.T[labels]))) ** 0.5 * overlap**6
+    chosen = inside & (rank >= np.sort(rank)[:, -10:-9])
+    owners = (chosen * overlap).argmax(0)
+    mine = chosen & (np.arange(11)[:, None] == owners)
+    scale = (mine * overlap).max(1) / np.maximum((mine * rank).max(1), 1e-99)
+    quality = (mine * rank * scale[:, None]).sum(0)
+    np.testing.assert_allclose(assign_aligned(outputs, targets_of(boxes)).quality[0], quality, atol=1e-5)
+
+    truths = tf.constant(boxes[owners])
+    turned = decode_boxes(outputs.offsets[0], truths[:, 4], outputs.priors)
+    size_errors = np.abs(np.log(turned[:, 2:4] / truths[:, 2:4])).sum(1)
+    expected = [
+        0.7 * entropy(np.eye(2)[labels[owners]] * quality[:, None], logits).sum(),
+        quality @ (6 * (1 - probiou(turned, truths).numpy()) + 0.5 * size_errors),
+        0.08 * quality @ entropy(csl.square_aware_labels(truths, 6).numpy(), angles).sum(1),
+    ]
+    losses = aligned_objective(outputs, targets_of(boxes), SETTINGS)
+    np.testing.assert_allclose(losses, np.divide(expected, quality.sum()), rtol=1e-4)
+
+
+def test_the_piecewise_angle_gradient_equals_the_dense_one(monkeypatch):
+    monkeypatch.setattr(chunks, "PRIORS_AT_ONCE", 16)
+    outputs, targets = made_up("aligned"), targets_of(random_boxes(6, 9, extent=96))
+    assignment, inputs = assign_aligned(outputs, targets), [outputs.angles.features, outputs.angles.kernel]
+    labels = csl.square_aware_labels(targets.pick(assignment.objects).boxes[0], 6)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        piecewise = 3 * aligned_objective(outputs, targets, SETTINGS).angles
+        losses = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(labels, angle_logits(outputs)), -1)
+        dense = 3 * 0.08 * tf.reduce_sum(assignment.quality * losses) / tf.reduce_sum(assignment.quality)
+    for ours, plain in zip(tape.gradient(piecewise, inputs), tape.gradient(dense, inputs), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+def test_a_square_costs_a_loss_at_45_degrees_but_not_at_90():
+    outputs, square = made_up("aligned"), tf.constant([44.0, 44, 10, 10, 0])
+    angles = outputs.angles._replace(kernel=outputs.angles.kernel * 0, bias=12 * csl.square_aware_labels(square, 6) - 6)
+    perfect = outputs._replace(offsets=encode_boxes(square, outputs.priors)[None], angles=angles)
+    at_0, at_45, at_90 = (
+        sum(aligned_objective(perfect, targets_of([[44, 44, 10, 10, turn]]), SETTINGS)) for turn in (0, 45, -90)
+    )
+    assert float(at_90) == pytest.approx(float(at_0), rel=1e-4)
+    assert at_45 > at_0 + 5
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_each_of_2000_objects_is_trained_on(objective):
+    boxes = [[16 * (index % 45) + 12, 16 * (index // 45) + 12, 14, 7, 20] for index in range(2000)]
+    outputs, targets = made_up(objective, side=736, spread=0.0), targets_of(boxes)
+    if objective == "aligned":
+        assign = tf.function(assign_aligned, jit_compile=True)
+        assignment = assign(outputs._replace(offsets=outputs.offsets + [0, 0, -1.2, -0.5]), targets)
+    else:
+        square = outputs.priors.take(tf.range(0, len(outputs.priors.centres), 21))
+        assignment = tf.function(assign_anchors, jit_compile=True)(
+            square, targets, tf.TensorShape([1, len(square.centres)])
+        )
+    assert set(assignment.objects[assignment.quality > 0].numpy().tolist()) == set(range(2000))
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_sliver_is_neither_object_nor_background(objective):
+    outputs = made_up(objective)
+    empty, sliver = (
+        OBJECTIVES[objective](outputs, targets, SETTINGS)
+        for targets in (targets_of([]), targets_of([[48, 48, 40, 30, 0]], [IGNORED]))
+    )
+    assert 0 < sliver.classes < empty.classes < np.inf
+    assert [float(loss) for loss in (*empty[1:], *sliver[1:])] == [0] * 4

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from data_tools.boxes import from_polygons
+from data_tools.framing import Framing
+from data_tools.synthetic import CLASSES, draw_scene
+from tests.support import tiny_experiment
+from tfrsdet.evaluation.scores import score
+from tfrsdet.inference.detector import Detector
+from tfrsdet.models.building import new_network
+from tfrsdet.models.stored import Model, ModelInfo
+from tfrsdet.settings import TrainSettings, load_experiment
+from tfrsdet.training import hardware
+from tfrsdet.training.pipeline import pad_to_bucket
+from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer, learning_rate
+from tfrsdet.training.targets import PADDING, Targets
+
+
+def drawn_batch(count, side):
+    images, scenes = zip(*(draw_scene(seed, side, side) for seed in range(count)), strict=True)
+    labels = [tf.constant([CLASSES.index(name) for name in scene.classes]) for scene in scenes]
+    boxes = [tf.constant(from_polygons(scene.polygons), tf.float32) for scene in scenes]
+    targets = [pad_to_bucket(Targets(*pair)) for pair in zip(boxes, labels, strict=True)]
+    return tf.stack(images)[None], Targets(*(tf.stack(field)[None] for field in zip(*targets, strict=True))), scenes
+
+
+def tiny_trainer(*overrides, precision="float32", xla=False):
+    experiment = tiny_experiment("train.optimizer=adamw", "train.warmup=0", *overrides)
+    tf.keras.utils.set_random_seed(0)
+    tf.random.set_seed(None)
+    return Trainer(new_network(experiment.network, len(CLASSES), precision), experiment.train, xla)
+
+
+def test_the_schedule():
+    settings = TrainSettings(steps=1100, warmup=100, rate=1.0)
+    rates = [float(learning_rate(step, settings)) for step in (0, 100, 600, 1100)]
+    np.testing.assert_allclose(rates, [1 / 101, 1, 0.505, 0.01], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("capability", "expected"), [((6, 1), "mixed_float16"), ((7, 5), "mixed_float16"), ((8, 6), "mixed_bfloat16")]
+)
+def test_a_gpu_gets_mixed_precision_and_xla(monkeypatch, capability, expected):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["card"])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda card: {"compute_capability": capability})
+    assert hardware.choose_hardware(TrainSettings())[1:] == (expected, True)
+    assert hardware.choose_hardware(TrainSettings(precision="float32", xla=False))[1:] == ("float32", False)
+
+
+def test_xla_and_accumulation_give_the_plain_update():
+    images, targets, _ = drawn_batch(2, 96)
+    plain, compiled = tiny_trainer(), tiny_trainer(xla=True)
+    twice = tf.nest.map_structure(lambda tensor: tf.concat([tensor, tensor], 0), (images, targets))
+    np.testing.assert_allclose(compiled.step(*twice), plain.step(images, targets), rtol=1e-3)
+    # After one step, Adam's first moments are the clipped gradients, scaled.
+    ours, theirs = (
+        np.concatenate([slot.numpy().ravel() for slot in trainer.optimizer.variables if "momentum" in slot.path])
+        for trainer in (compiled, plain)
+    )
+    assert np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs)
+
+
+def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
+    trainer = tiny_trainer(precision="mixed_float16", xla=True)
+    images = tf.constant(draw_scene(0, 64, 64)[0])[None, None]
+    huge = Targets(tf.constant([[[[32.0, 32, 300, 300, 10]]]]), tf.constant([[[0]]]))
+    trainer.loss_scale.assign(1.0)
+    for count, targets in enumerate((huge, huge._replace(labels=huge.labels * 0 + PADDING)), 1):
+        assert np.isfinite(trainer.step(images, targets)).all()
+        assert int(trainer.optimizer.iterations) == count
+
+    before = [weight.numpy() for weight in trainer.learnt]
+    trainer.loss_scale.assign(INITIAL_LOSS_SCALE**4)
+    trainer.step(images, huge)
+    assert float(trainer.loss_scale) == INITIAL_LOSS_SCALE**4 / 2
+    assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(trainer.learnt, before, strict=True))
+
+
+@pytest.mark.parametrize("name", ["dota", "dota_paper"])
+def test_resnet50_overfits_a_few_drawn_images(name):
+    overrides = ["train.steps=60", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
+    experiment, (images, targets, scenes) = load_experiment(name, overrides), drawn_batch(3, 96)
+    tf.keras.utils.set_random_seed(0)
+    tf.random.set_seed(None)
+    network = new_network(experiment.network, len(CLASSES), hardware.choose_hardware(experiment.train).precision)
+    trainer = Trainer(network, experiment.train, xla=False)
+    for _ in range(experiment.train.steps):
+        trainer.step(images, targets)
+    settle = tf.function(lambda: network(images[0], training=True).offsets)
+    for _ in range(150):  # Batch norm's running statistics lag far behind so short a run.
+        settle()
+    info = ModelInfo(classes=CLASSES, network=experiment.network, framing=Framing(mode="tile", size=96, overlap=0))
+    detector = Detector(Model(info, {weight.path: weight.numpy() for weight in network.weights}))
+    found = {index: detector.predict(image, 0.01) for index, image in enumerate(images[0].numpy())}
+    assert score(scenes, found, CLASSES).map_voc12 > 0.9
