@@ -18,7 +18,8 @@ ADDONS := .venv-addons
 CAPABILITY = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^[0-9]+\.[0-9]' | tr -d . | sort -n | head -n 1)
 # Current cuDNN starts at 7.5. This is the last release that runs on older cards, such as the GTX 1060.
 OLD_CUDNN = $(shell [ "$(CAPABILITY)" -lt 75 ] && echo nvidia-cudnn-cu12==9.10.2.21)
-PACKAGES = $(if $(CAPABILITY),-e '.[dev,cuda]' $(OLD_CUDNN),-e '.[dev]')
+GPU_PACKAGES = -e '.[dev,cuda]' $(OLD_CUDNN)
+PACKAGES = $(if $(CAPABILITY),$(GPU_PACKAGES),-e '.[dev]')
 
 # A path with spaces is one source; anything else may be several. convert remembers them for eval.
 SOURCES = $(if $(shell [ -e "$(SRC)" ] && echo 1),"$(SRC)",$(SRC))

@@ -47,9 +47,8 @@ def through_tiles(scene: Scene, classes: tuple[str, ...], experiment: Experiment
     for window, each, boxes in zip(
         windows, pieces, np.split(coded, np.cumsum([len(p.boxes) for p in pieces])), strict=False
     ):
-        if len(boxes):
-            found = Detections(to_polygons(boxes), random.uniform(0.5, 1, len(boxes)), labels[each.indices], classes)
-            tiles.append(TileDetections(window, suppress(found, experiment.network.nms_iou).moved(offset=window[:2])))
+        found = Detections(to_polygons(boxes), random.uniform(0.5, 1, len(boxes)), labels[each.indices], classes)
+        tiles.append(TileDetections(window, suppress(found, experiment.network.nms_iou).moved(offset=window[:2])))
     return merge_tiles(tiles, grid.size, classes, experiment.network.nms_iou)
 
 

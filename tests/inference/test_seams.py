@@ -29,6 +29,11 @@ def test_pieces_of_an_object_longer_than_the_overlap_are_joined():
     np.testing.assert_allclose(found.boxes, [[950, 500, 700, 30, 0]])
 
 
+def test_a_piece_that_a_better_placed_tile_does_not_confirm_sinks():
+    found = merged(([[994, 500, 60, 30, 0], [400, 500, 60, 30, 0]], [0.9, 0.9]), ([], []))
+    np.testing.assert_allclose(found.scores, [0.9, 0.15])
+
+
 def test_a_stray_guess_does_not_stretch_a_good_box():
     found = merged(([[900, 500, 230, 30, 0]], [0.9]), ([[1062, 500, 476, 30, 0]], [0.02]))
     np.testing.assert_allclose(found.boxes, [[900, 500, 230, 30, 0]])
@@ -48,7 +53,7 @@ def test_an_object_of_any_length_comes_out_once_and_whole(seed, overlap):
     box = [*random.uniform(900, 1500, 2), random.uniform(100, 1700), random.uniform(30, 90), random.uniform(-90, 90)]
     scene = scene_of([box, [2500, 2500, 10, 5, 0]])
     found = through_tiles(scene, ("a",), load_experiment("dota", [f"data.overlap={overlap}"]), seed)
-    assert len(found) == 2
+    assert len(found.above(0.1)) == 2
     assert tfrsdet.iou([box], found.boxes).max() > 0.95
 
 

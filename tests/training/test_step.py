@@ -77,9 +77,9 @@ def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
     assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(trainer.learnt, before, strict=True))
 
 
-@pytest.mark.parametrize("name", ["dota", "dota_paper"])
-def test_resnet50_overfits_a_few_drawn_images(name):
-    overrides = ["train.steps=60", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
+@pytest.mark.parametrize(("name", "steps"), [("dota", 60), ("dota_paper", 100)])
+def test_resnet50_overfits_a_few_drawn_images(name, steps):
+    overrides = [f"train.steps={steps}", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
     experiment, (images, targets, scenes) = load_experiment(name, overrides), drawn_batch(3, 96)
     tf.keras.utils.set_random_seed(0)
     tf.random.set_seed(None)

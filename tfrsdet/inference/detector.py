@@ -70,6 +70,17 @@ class Detector:
         found = views[0] if len(views) == 1 else self._suppress(views)
         return found.above(min_score)
 
+    def by_tile(
+        self, raster: Raster, grid: Grid, flips: bool, min_score: float, progress: bool = False
+    ) -> Iterator[TileDetections]:
+        """What each tile that has data shows, before merging. The next batch is read while the network runs."""
+        shown = tqdm(grid.cut(raster), total=len(grid), unit="tile", leave=False, delay=1, disable=not progress or None)
+        for batch in read_ahead(_batches(iter(shown), max(1, BATCH_PIXELS // grid.tile**2))):
+            answers = self._in_batch(np.stack([tile.pixels for tile in batch]), flips, min_score)
+            for tile, found in zip(batch, answers, strict=True):
+                window = grid.window(tile.x, tile.y)
+                yield TileDetections(window, found.moved(offset=window[:2]))
+
     @cached_property
     def _runtime(self) -> Callable[[Pixels, float], list[Detections]]:
         start_tensorflow()  # Not before there is an image to run it on.
@@ -88,13 +99,7 @@ class Detector:
         return Detections(to_polygons(from_polygons(found.polygons)), found.scores, found.labels, self.classes)
 
     def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, progress: bool) -> Detections:
-        shown = tqdm(grid.cut(raster), total=len(grid), unit="tile", leave=False, delay=1, disable=not progress or None)
-        tiles = []
-        for batch in read_ahead(_batches(iter(shown), max(1, BATCH_PIXELS // grid.tile**2))):
-            answers = self._in_batch(np.stack([tile.pixels for tile in batch]), flips, min_score)
-            for tile, found in zip(batch, answers, strict=True):
-                window = grid.window(tile.x, tile.y)
-                tiles.append(TileDetections(window, found.moved(offset=window[:2])))
+        tiles = list(self.by_tile(raster, grid, flips, min_score, progress))
         merged = merge_tiles(tiles, grid.size, self.classes, self.info.network.nms_iou)
         return merged.moved(np.divide(raster.size, grid.size))
 

@@ -1,7 +1,10 @@
 """Merges overlapping tiles' detections, so that an object cut by tile edges comes out once and whole.
 
-Two pieces of one object may overlap little, but they agree on the ground that both of their tiles show. Pieces that
-agree there form a group. If one tile saw the group's object whole, its box is the answer; if not, they are joined.
+1. Two pieces of one object may overlap little, but they agree on the ground that both of their tiles show. Detections
+   that agree there form a group.
+2. If any tile saw the group's object whole, its box is the answer. If none did, the pieces are joined.
+3. Every tile that shows the box votes on its score, by how well it sees it. A tile that found nothing there votes 0,
+   which is what sinks the end of a pier that looked like a ship's bow.
 """
 
 from collections.abc import Sequence
@@ -16,12 +19,12 @@ from tfrsdet.geometry.nms import suppress
 from tfrsdet.geometry.overlap import Shapes, nearby_pairs, paired_iou, to_shapes
 
 AGREEMENT = 0.4
-# A box is cut if it comes this near to a seam: pixels, plus a share of its length.
-EDGE_PIXELS, EDGE_SHARE = 2.0, 0.03
+# A box may be cut if it comes this near to a seam, in pixels plus a share of its length: pieces often stop short.
+EDGE_PIXELS, EDGE_SHARE = 4.0, 0.2
 # A piece that scores below this share of its group's best has no say in the group's box.
-MINOR_PIECE = 0.3
-# A cut piece is a leftover if a larger box covers this share of it.
-COVERED = 0.6
+MINOR_PIECE = 0.4
+# A tile's vote is the share of the box that it shows to this power, and this much less if it cuts the box.
+VOTE_POWER, CUT_VOTE = 4.0, 0.2
 # Tiles that only abut are compared on a strip this wide on either side of their seam.
 _ABUTTING_STRIP = 8.0
 
@@ -33,96 +36,119 @@ class TileDetections(NamedTuple):
     found: Detections
 
 
+class _Views(NamedTuple):
+    """All tiles' detections, and for each: its tile and that tile's window, whether it is cut, and its part in sight."""
+
+    found: Detections
+    tiles: Ints
+    windows: Floats
+    cut: Bools
+    shapes: Shapes
+
+
 def merge_tiles(
     tiles: Sequence[TileDetections], scene_size: tuple[int, int], classes: tuple[str, ...], nms_iou: float
 ) -> Detections:
-    """One detection an object, best first."""
+    """One detection an object, best first. ``tiles`` includes those that were searched and found nothing."""
     found = Detections.joined([tile.found for tile in tiles], classes)
     if not len(found):
         return found
+    windows = _open_at_scene_edges(np.array([tile.window for tile in tiles]), scene_size)
     owners = np.repeat(np.arange(len(tiles)), [len(tile.found) for tile in tiles])
-    windows = _open_at_scene_edges(np.array([tile.window for tile in tiles]), scene_size)[owners]
     shapes = to_shapes(found.polygons)
-    cut = _clearance(shapely.bounds(shapes), windows) < EDGE_PIXELS + EDGE_SHARE * found.boxes[:, 2]
-    shapes[cut] = shapely.intersection(shapes[cut], shapely.box(*windows[cut].T))
+    cut = _is_cut(found.polygons, windows[owners])
+    shapes[cut] = shapely.intersection(shapes[cut], shapely.box(*windows[owners[cut]].T))
+    views = _Views(found, owners, windows[owners], cut, shapes)
 
-    polygons, scores, kept = found.polygons.copy(), found.scores.copy(), ~shapely.is_empty(shapes)
-    for group in _groups(_agreeing_pairs(shapes, found, windows, owners, cut), owners):
-        members = group[np.argsort(-found.scores[group], kind="stable")]
-        members = members[found.scores[members] >= MINOR_PIECE * found.scores[members[0]]]
-        answer = members[np.argmin(cut[members])]
-        if cut[answer] and len(members) > 1:
-            polygons[answer] = _join(found[members], shapes[members], windows[members])
-        kept[group], kept[answer], scores[answer] = False, True, found.scores[members[0]]
-    merged = Detections(polygons, scores, found.labels, classes)[kept]
-    return suppress(merged[~_leftovers(merged, cut[kept], owners[kept])], nms_iou)
+    polygons, leaders = found.polygons.copy(), np.arange(len(found))
+    for group in _groups(_agreeing_pairs(views), owners):
+        leader, corners = _combine(views, group)
+        polygons[leader] = corners
+        leaders[group] = leader
+    kept, objects = np.unique(leaders, return_inverse=True)
+    scores = _vote(polygons[kept], windows, views, objects)
+    return suppress(Detections(polygons[kept], scores, found.labels[kept], classes), nms_iou)
 
 
 def _open_at_scene_edges(windows: Floats, scene_size: tuple[int, int]) -> Floats:
     """The scene's own edges are no seams, so there each window is moved far out."""
-    far = 10.0 * max(scene_size) + 1000
+    far = 10.0 * max(scene_size) + 100_000
     low, high = windows[:, :2], windows[:, 2:]
     return np.hstack([np.where(low <= 0, -far, low), np.where(high >= scene_size, far, high)])
 
 
-def _clearance(bounds: Floats, windows: Floats) -> Floats:
-    """How far upright bounds stay inside their windows; negative if they reach out."""
-    clearance: Floats = ((bounds - windows) * [1, 1, -1, -1]).min(-1)
+def _clearance(points: Floats, windows: Floats) -> Floats:
+    """How far [n, k, 2] points stay inside their [n, 4] windows; negative if they reach out."""
+    clearance: Floats = np.minimum(points.min(1) - windows[:, :2], windows[:, 2:] - points.max(1)).min(1)
     return clearance
 
 
-def _agreeing_pairs(shapes: Shapes, found: Detections, windows: Floats, owners: Ints, cut: Bools) -> Ints:
+def _is_cut(polygons: Floats, windows: Floats) -> Bools:
+    return _clearance(polygons, windows) < EDGE_PIXELS + EDGE_SHARE * np.ptp(polygons, axis=1).max(1)
+
+
+def _agreeing_pairs(views: _Views) -> Ints:
     """[n, 2] detections of different tiles that look like one object on their common ground, most convincing first."""
+    found, tiles, windows, cut, shapes = views
     reaching = shapes.copy()
-    reaching[cut] = shapely.envelope(shapely.buffer(shapes[cut], _ABUTTING_STRIP, quad_segs=1))
+    reaching[cut] = shapely.buffer(shapely.envelope(shapes[cut]), _ABUTTING_STRIP, quad_segs=1)
     first, second = nearby_pairs(reaching, found.labels, shapely.STRtree(reaching), found.labels)
-    wanted = (owners[first] < owners[second]) & (cut[first] | cut[second])
-    first, second = first[wanted], second[wanted]
+    first, second = (indices[tiles[first] < tiles[second]] for indices in (first, second))
     low = np.maximum(windows[first, :2], windows[second, :2])
     high = np.minimum(windows[first, 2:], windows[second, 2:])
     abutting = high - low < _ABUTTING_STRIP
     common = shapely.box(*(low - _ABUTTING_STRIP * abutting).T, *(high + _ABUTTING_STRIP * abutting).T)
 
     def on_common_ground(indices: Ints) -> Shapes:
-        pieces, grown = shapes[indices], abutting.any(1)
+        pieces, grown, clipped = shapes[indices], abutting.any(1), cut[first] | cut[second]
         pieces[grown] = shapely.buffer(pieces[grown], 2 * _ABUTTING_STRIP, quad_segs=2)
-        return np.asarray(shapely.intersection(pieces, common))
+        pieces[clipped] = shapely.intersection(pieces[clipped], common[clipped])
+        return pieces
 
     agreement = paired_iou(on_common_ground(first), on_common_ground(second), AGREEMENT)
     order = np.argsort(-agreement * np.minimum(found.scores[first], found.scores[second]), kind="stable")
     return np.column_stack([first, second])[order[agreement[order] > AGREEMENT]]
 
 
-def _groups(pairs: Ints, owners: Ints) -> list[Ints]:
+def _groups(pairs: Ints, tiles: Ints) -> list[Ints]:
     """Links the pairs in order, but never two detections of one tile: that tile saw two objects."""
     groups: dict[int, dict[int, int]] = {}
     for pair in pairs.tolist():
-        first, second = (groups.get(index) or {int(owners[index]): index} for index in pair)
+        first, second = (groups.get(index) or {int(tiles[index]): index} for index in pair)
         if first.keys().isdisjoint(second):
             first.update(second)
             groups.update(dict.fromkeys(first.values(), first))
     return [np.array(list(group.values())) for group in {id(group): group for group in groups.values()}.values()]
 
 
-def _join(pieces: Detections, shapes: Shapes, windows: Floats) -> Floats:
-    """The corners of the object that all these cut pieces are parts of."""
-    points = shapely.get_coordinates(shapes)[None]
-    saw_all = _clearance(np.concatenate([points[0].min(0), points[0].max(0)]), windows) > 0
-    if saw_all.any():
-        return np.asarray(pieces.polygons[np.argmax(saw_all)])
-    # A short piece's long side may run across the object, so directions are averaged over a quarter turn.
-    weights = pieces.scores * shapely.area(shapes) ** 2
-    angle = np.angle(np.sum(weights * np.exp(4j * np.radians(pieces.boxes[:, 4]))), deg=True) / 4
-    return np.asarray(to_polygons(enclose(points, np.array([angle])))[0])
+def _combine(views: _Views, group: Ints) -> tuple[int, Floats]:
+    """The member that stands for a group, and the corners of the group's object."""
+    scores = views.found.scores
+    members = group[np.argsort(-scores[group], kind="stable")]
+    members = members[scores[members] >= MINOR_PIECE * scores[members[0]]]
+    whole = members[~views.cut[members]]
+    if not len(whole) and len(members) > 1:
+        points = shapely.get_coordinates(views.shapes[members])[None]
+        whole = members[_clearance(points, views.windows[members]) > 0]
+        if not len(whole):
+            # A short piece's long side may run across the object, so directions are averaged over a quarter turn.
+            weights = scores[members] * shapely.area(views.shapes[members]) ** 2
+            turns = np.exp(4j * np.radians(views.found.boxes[members, 4]))
+            return members[0], to_polygons(enclose(points, np.angle([weights @ turns], deg=True) / 4))[0]
+    leader = (whole if len(whole) else members)[0]
+    return leader, views.found.polygons[leader]
 
 
-def _leftovers(found: Detections, cut: Bools, owners: Ints) -> Bools:
-    """Cut pieces that found no group, but lie on a larger object from another tile."""
-    shapes, pieces = to_shapes(found.polygons), np.flatnonzero(cut)
-    rows, others = nearby_pairs(shapes[pieces], found.labels[pieces], shapely.STRtree(shapes), found.labels)
-    pieces, areas = pieces[rows], shapely.area(shapes)
-    rivals = (owners[pieces] != owners[others]) & (areas[others] > areas[pieces])
-    rivals &= found.scores[others] >= MINOR_PIECE * found.scores[pieces]
-    pieces, others = pieces[rivals], others[rivals]
-    covered = shapely.area(shapely.intersection(shapes[pieces], shapes[others])) > COVERED * areas[pieces]
-    return np.isin(np.arange(len(found)), pieces[covered])
+def _vote(polygons: Floats, windows: Floats, views: _Views, objects: Ints) -> Floats:
+    """The score of each merged box. ``objects`` says which of them each view belongs to."""
+    shapes, frames = to_shapes(polygons), shapely.box(*windows.T)
+
+    def weights(boxes: Ints, tiles: Ints) -> Floats:
+        result, cut = np.ones(len(boxes)), _is_cut(polygons[boxes], windows[tiles])
+        seen = shapely.area(shapely.intersection(shapes[boxes[cut]], frames[tiles[cut]]))
+        result[cut] = CUT_VOTE * (seen / np.maximum(shapely.area(shapes[boxes[cut]]), 1e-9)) ** VOTE_POWER
+        return result
+
+    boxes, tiles = shapely.STRtree(frames).query(shapes)
+    votes = np.bincount(objects, weights(objects, views.tiles) * views.found.scores, len(polygons))
+    return votes / np.maximum(np.bincount(boxes, weights(boxes, tiles), len(polygons)), 1e-30)
