@@ -1,6 +1,7 @@
 """Finds a user's files."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -43,6 +44,9 @@ def find_images(paths: Sequence[Path]) -> list[Path]:
             raise InputError(f"{path}: has no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
         # A link keeps its own name, which is the one that the user knows the image by.
         images += (image.parent.resolve() / image.name for image in found)
+    for image in images:
+        if re.search("[\udc80-\udcff]", str(image)):
+            raise InputError(f"{os.fsencode(image)!r}: the name is not UTF-8, which GDAL needs; rename it")
     return list(dict.fromkeys(images))
 
 

@@ -53,7 +53,10 @@ _ORIENTATIONS = {
 
 
 class Raster:
-    """An open image file, or a [height, width] or [height, width, bands] array. Use it as a context manager."""
+    """An open image file, or a [height, width] or [height, width, bands] array. Use it as a context manager.
+
+    Given a ``colouring``, it fails at once if the bands are unclear; without one, only when pixels are read.
+    """
 
     def __init__(self, source: Path | NDArray[Any], colouring: Colouring | None = None) -> None:
         self.name = str(source) if isinstance(source, Path) else "the array"
@@ -68,6 +71,8 @@ class Raster:
         self.band_count: int = self._file.count
         turned = self._orientation and self._orientation[0]
         self.size: tuple[int, int] = self._file.shape if turned else self._file.shape[::-1]
+        if colouring:
+            _ = self._bands
 
     def __enter__(self) -> Self:
         return self
@@ -182,7 +187,9 @@ class Raster:
         try:
             with rasterio.Env(**_GDAL_OPTIONS):
                 yield
-        except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError) as error:
+        except InputError:
+            raise
+        except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError, ValueError) as error:
             cause: BaseException = error
             while cause.__cause__:
                 cause = cause.__cause__

@@ -14,18 +14,23 @@ from rasterio.features import geometry_mask
 from rasterio.transform import Affine
 
 from data_tools.boxes import Floats
+from data_tools.errors import InputError
 from data_tools.files import file_stamp, fingerprint, replacing, write_text
 from data_tools.framing import FILL, WHOLE_ABOVE, Framing
 from data_tools.inspection import check_stated_size
+from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
 from data_tools.samples import RECORDS_VERSION, Sample
 from data_tools.scenes import Scene
 from data_tools.tiles import Grid, ObjectCutter, Tile
+from data_tools.workers import read_ahead
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
 # Whole images are stored larger than the network takes them, so that augmentation can zoom in on real detail.
 _ZOOM_ROOM = 1.25
+_MOST_SHRINKING = 8
+_MANY_TILES = 500
 
 
 def longest_side(framing: Framing) -> int:
@@ -97,12 +102,18 @@ class SceneJob:
         if self.framing.mode == "tile":
             for scale in self.scales:
                 grid = Grid.over(raster, scale * raster.square_scale(), self.framing.size, self.framing.overlap)
-                yield from self._label(grid.cut(raster), grid, raster)
+                tiles = progress(grid.cut(raster), len(grid), "tile", shown=len(grid) >= _MANY_TILES)
+                yield from self._label(read_ahead(iter(tiles)), grid, raster)
         else:
+            if max(raster.size) > _MOST_SHRINKING * self.framing.size:
+                raise InputError(
+                    f"{raster.name}: is {max(raster.size)} px long, too large to shrink to {self.framing.size} px; "
+                    "cut it with --tile, or use an experiment that tiles, such as dota_light"
+                )
             side = longest_side(self.framing)
             width, height = Grid.over(raster, raster.square_scale(), side, 0).size
             grid = Grid(fitted_size((width, height), min(side, max(width, height))), side, 0)
-            yield from self._label(iter([Tile(0, 0, resize(raster.read(8 * side), grid.size))]), grid, raster)
+            yield from self._label(iter([Tile(0, 0, resize(raster.read(), grid.size))]), grid, raster)
 
     def _label(self, tiles: Iterator[Tile], grid: Grid, raster: Raster) -> Iterator[Sample]:
         scale: Floats = np.divide(grid.size, raster.size)

@@ -5,18 +5,24 @@ import os
 import re
 import sys
 import tempfile
-from functools import cache
+import threading
 
 _BANNER = re.compile(
     rb"I\d{4} |WARNING: All log messages before|.*failed call to cuInit.*\(303\)|=== Source Location|external/xla|\s*$"
 )
+_ONE_AT_A_TIME = threading.Lock()
 
 
-@cache
 def start_tensorflow() -> None:
     """Call before importing anything that imports TensorFlow. Whatever is not a known banner is still shown."""
-    if "tensorflow" in sys.modules:
-        return
+    with _ONE_AT_A_TIME:
+        if "tensorflow" not in sys.modules:
+            _import_quietly()
+
+
+def _import_quietly() -> None:
+    # The layers are written in TensorFlow ops, whatever backend Keras's own settings file names.
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # Several processes can then share a GPU.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

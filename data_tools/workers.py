@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from data_tools.errors import InputError
+from data_tools.progress import progress
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -40,7 +39,7 @@ class Workers:
             results = _on_processes(guarded, jobs, min(self.count, len(jobs)))
         else:
             results = enumerate(map(guarded, jobs))
-        for index, result in tqdm(results, total=len(jobs), unit="scene", disable=None if len(jobs) > 1 else True):
+        for index, result in progress(results, len(jobs), "scene"):
             yield jobs[index], result
 
 

@@ -6,7 +6,6 @@ Example::
     found.boxes, found.scores, found.labels, found.polygons
 """
 
-import os
 from typing import TYPE_CHECKING
 
 from data_tools.errors import InputError
@@ -18,20 +17,23 @@ if TYPE_CHECKING:
 
     from data_tools.boxes import Floats
     from tfrsdet.inference.detector import Detector
+    from tfrsdet.inference.runtimes import RuntimeName
 
 __all__ = ["InputError", "iou", "load"]
 
-# The layers are written in TensorFlow ops, whatever backend the user's own Keras work has.
-os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-
 
 # The imports below wait until they are needed, so that the command line starts at once.
-def load(model: "str | Path" = "ships") -> "Detector":
-    """A detector from a shipped model's name, a run folder, a model file or a SavedModel."""
+def load(model: "str | Path" = "ships", runtime: "RuntimeName" = "auto") -> "Detector":
+    """A detector from a shipped model's name, a run folder, a model file or a SavedModel.
+
+    Args:
+        runtime: ``tensorflow``; ``openvino``, which is bfloat16 on a CPU that has it; or ``openvino-float32``. By
+            default, the first where there is an NVIDIA GPU and the second otherwise.
+    """
     from tfrsdet.inference.detector import Detector
     from tfrsdet.models.stored import load_model
 
-    return Detector(load_model(model))
+    return Detector(load_model(model), runtime)
 
 
 def iou(first: "ArrayLike", second: "ArrayLike") -> "Floats":

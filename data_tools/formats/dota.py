@@ -39,7 +39,9 @@ def read(folder: Folder) -> Source:
     for file in text_labels(folder):
         stated = _VERSION.findall("/".join(folder.folders_of(file)))
         versions[stated[-1] if stated else "plain"].append(file)
-    names = sorted(versions, key=lambda name: "1.0" if name == "plain" else name)
+    if len(versions) > 1 and "plain" in versions:  # v1.0's archive is called just labelTxt.
+        versions["1.0"] += versions.pop("plain")
+    names = sorted(versions)
     if not names:
         return folder.source("DOTA labels", [])
     chosen = (folder.options.labels or names[0]).removeprefix("v")

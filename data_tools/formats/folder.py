@@ -1,6 +1,7 @@
 """What every label reader needs: a source's files, their splits, the image of a label file, and checked objects."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -61,8 +62,10 @@ class Folder:
         self.path, self.options, self.notes = path, options, Notes()
         self.root = path if path.is_dir() else path.parent
         nearby = list_files(self.root)
-        self.files = nearby if path.is_dir() else [path]
-        self.images = only_images(list_files(options.images) if options.images else nearby)
+        # A YOLO data set is known by its YAML file, which stands for the folder.
+        self.files = nearby if path.is_dir() or path.suffix.lower() in (".yaml", ".yml") else [path]
+        self.image_root = options.images or (self.root if only_images(nearby) else _images_beside(self.root))
+        self.images = only_images(nearby if self.image_root == self.root else list_files(self.image_root))
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for image in self.images:
             self._by_stem[image.stem.casefold()].append(image)
@@ -73,14 +76,14 @@ class Folder:
 
     def folders_of(self, file: Path) -> list[str]:
         """The lower-case names of the folders from the source's own down to the file's."""
-        root = self.root if file.is_relative_to(self.root) else self.options.images or file.parent
+        root = self.root if file.is_relative_to(self.root) else self.image_root
         return [name.casefold() for name in (root.absolute().name, *file.relative_to(root).parts[:-1])]
 
     def split_of(self, file: Path) -> str:
         """The split that the innermost folder named after one stands for."""
         own, *inner = self.folders_of(file)
-        # The source's own folder may be called anything, such as "harbour-test"; only a bare split name counts.
-        names = [own, *inner] if own.isalpha() else inner
+        # The source's own folder may be called anything, such as "test-site-labels"; only its last word counts.
+        names = [*re.findall("[a-z]+", own)[-1:], *inner]
         return next(filter(None, map(split_named, reversed(names))), NO_SPLIT)
 
     def listed_splits(self) -> dict[str, str]:
@@ -129,6 +132,7 @@ class Folder:
         difficult = np.array([label.difficult for label in labels], bool)
         usable = areas(polygons) > 1e-6
         self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]
+        split = split or (self.split_of(image) if image else NO_SPLIT)
         return Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult).keeping(usable)
 
     def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
@@ -144,6 +148,14 @@ class Folder:
         """Archives with no folder of their name beside them."""
         archives = self.with_suffix(*_ARCHIVE_SUFFIXES)
         return [file for file in archives if not any((file.parent / stem).is_dir() for stem in _stems(file))]
+
+
+def _images_beside(labels: Path) -> Path:
+    """The folder of images that goes with a folder of labels such as ``val/labelTxt``, or else that folder itself."""
+    if not re.match("label|ann", labels.resolve().name, re.IGNORECASE):
+        return labels
+    siblings = (labels.resolve().parent / name for name in ("images", "JPEGImages", "AllImages"))
+    return next((folder for folder in siblings if folder.is_dir()), labels)
 
 
 def _common_start(first: Sequence[str], second: Sequence[str]) -> int:

@@ -139,7 +139,8 @@ def test_commands_without_a_network_never_import_tensorflow(tmp_path):
     write(tmp_path / "tiles" / "Task1_ship.txt", "a__1__0___0 0.9 0 0 9 0 9 9 0 9")
     program = (
         "import sys; sys.modules['tensorflow'] = None; from tfrsdet.cli.main import main\n"
-        "for words in 'inspect .', 'merge tiles --out out', 'evaluate . --detections out': assert not main(words.split())"
+        "for words in 'inspect .', 'merge tiles --out out', 'evaluate . --detections out':\n"
+        "    assert not main(words.split())"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 

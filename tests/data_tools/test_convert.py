@@ -44,6 +44,8 @@ def test_whole_images_are_scaled_with_their_boxes(tmp_path):
     manifest, (record,) = converted(tmp_path / "in", tmp_path / "out", Framing(mode="resize", size=80, overlap=0))
     assert (record.image.shape, record.boxes.tolist()) == ((50, 100, 3), [[50, 25, 50, 10, 0]])
     assert (manifest.shards[0].scales, manifest.shards[0].resolutions) == ((0.2,), (2.0,))
+    with pytest.raises(InputError, match="too large to shrink"):
+        converted(tmp_path / "in", tmp_path / "out", Framing(mode="resize", size=40, overlap=0))
 
 
 def test_bands_apply_to_the_multispectral_scenes_and_empty_tiles_are_skipped(tmp_path):

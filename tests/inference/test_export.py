@@ -44,7 +44,7 @@ def test_plain_tensorflow_gets_the_python_apis_boxes(demo, tmp_path):
     np.save(tmp_path / "in.npy", images)
     paths = demo / "savedmodel", tmp_path / "in.npy", tmp_path / "out.npz"
     subprocess.run([sys.executable, "-c", PLAIN_TENSORFLOW, *paths], check=True)
-    answer, detector = np.load(paths[2]), tfrsdet.load(demo / "run")
+    answer, detector = np.load(paths[2]), tfrsdet.load(demo / "run", "tensorflow")
     assert sorted(answer) == ["boxes", "count", "labels", "scores"]
     assert answer["scores"][1].max() < 0.3
     for index in (0, 2):
@@ -60,7 +60,7 @@ def test_a_model_of_resized_images_resizes_in_the_graph(demo, size):
     model = replace(model, info=model.info.model_copy(update={"framing": framing}))
     image = resize(draw_scene(7002, 256, 200)[0], size)
     answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))
-    assert_same(answer, 0, Detector(model).predict(image, 0.01), 0.03)
+    assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.03)
 
 
 def test_weights_are_stored_once_and_read_back_with_no_python_op(demo):

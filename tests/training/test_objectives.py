@@ -144,7 +144,7 @@ def test_each_of_2000_objects_is_trained_on(objective):
     outputs, targets = made_up(objective, side=736, spread=0.0), targets_of(boxes)
     if objective == "aligned":
         assign = tf.function(assign_aligned, jit_compile=True)
-        assignment = assign(outputs._replace(offsets=outputs.offsets + [0, 0, -1.2, -0.5]), targets)
+        assignment = assign(outputs._replace(offsets=outputs.offsets + tf.constant([0, 0, -1.2, -0.5])), targets)
     else:
         square = outputs.priors.take(tf.range(0, len(outputs.priors.centres), 21))
         assignment = tf.function(assign_anchors, jit_compile=True)(

@@ -73,7 +73,7 @@ def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
     before = [weight.numpy() for weight in trainer.learnt]
     trainer.loss_scale.assign(INITIAL_LOSS_SCALE**4)
     trainer.step(images, huge)
-    assert float(trainer.loss_scale) == INITIAL_LOSS_SCALE**4 / 2
+    assert (float(trainer.loss_scale), int(trainer.skipped_in_a_row)) == (INITIAL_LOSS_SCALE**4 / 2, 1)
     assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(trainer.learnt, before, strict=True))
 
 
@@ -91,6 +91,6 @@ def test_resnet50_overfits_a_few_drawn_images(name, steps):
     for _ in range(150):  # Batch norm's running statistics lag far behind so short a run.
         settle()
     info = ModelInfo(classes=CLASSES, network=experiment.network, framing=Framing(mode="tile", size=96, overlap=0))
-    detector = Detector(Model(info, {weight.path: weight.numpy() for weight in network.weights}))
+    detector = Detector(Model(info, {weight.path: weight.numpy() for weight in network.weights}), "tensorflow")
     found = {index: detector.predict(image, 0.01) for index, image in enumerate(images[0].numpy())}
     assert score(scenes, found, CLASSES).map_voc12 > 0.9

@@ -16,6 +16,7 @@ Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 
 LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers")
+RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 
 logger = logging.getLogger(__name__)
@@ -85,6 +86,12 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--scale", type=factor, metavar="F", help="scale scenes by F, then tile them")
     group.add_argument("--flips", action="store_true", help="also look at the three mirror images")
     group.add_argument("--zooms", type=listed(factor), default=(1.0,), metavar="F,G", help="look at several scales")
+    group.add_argument(
+        "--runtime",
+        choices=RUNTIMES,
+        default="auto",
+        help="what runs the network (default: TensorFlow on a GPU, else OpenVINO)",
+    )
 
 
 def search_of(arguments: argparse.Namespace) -> "Search":

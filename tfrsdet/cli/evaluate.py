@@ -32,13 +32,14 @@ def run(arguments: argparse.Namespace) -> None:
     from tfrsdet.evaluation.evaluate import evaluate_files, evaluate_model
 
     source = shared.read_source(arguments).in_split(arguments.split)
-    source.notes.pop(MISSING_IMAGES, None)  # Files are scored without them, and a model refuses to be.
+    if not any(scene.image for scene in source.scenes):
+        source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
     for line in source.notes.lines():
         logger.warning(line)
     if arguments.detections:
         scores = evaluate_files(source, arguments.detections)
     else:
-        scores = evaluate_model(source, tfrsdet.load(arguments.model), shared.search_of(arguments))
+        scores = evaluate_model(source, tfrsdet.load(arguments.model, arguments.runtime), shared.search_of(arguments))
     if arguments.json:
         print(json.dumps(dataclasses.asdict(scores)))
         return

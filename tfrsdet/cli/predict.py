@@ -41,6 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     predict_scenes(
         find_images(arguments.images),
         arguments.model,
+        arguments.runtime,
         arguments.out,
         shared.search_of(arguments),
         shared.workers_of(arguments, 1),

@@ -34,7 +34,7 @@ def evaluate_model(source: Source, detector: Detector, search: Search) -> Scores
         scene = source.scenes[index]
         with detector.open(scene.image or Path(), search) as raster:
             check_stated_size(scene, raster)
-            return detector.search(raster, search, LOWEST_SCORE, progress=True)
+            return detector.search(raster, search, LOWEST_SCORE, show_progress=True)
 
     results = dict(Workers().run(detect, range(len(source.scenes))))
     raise_all([result for result in results.values() if isinstance(result, InputError)], "Nothing was scored.")

@@ -104,7 +104,7 @@ def _match(scene: Scene, truth_labels: Ints, found: Detections, keys: Mapping[st
 
 def _score_class(matches: _Matches, label: int, count: int) -> ClassScores:
     chosen = np.flatnonzero(matches.labels == label)
-    ranked = _Matches._make((field[chosen[np.argsort(-matches.scores[chosen], kind="stable")]] for field in matches))
+    ranked = _Matches._make(field[chosen[np.argsort(-matches.scores[chosen], kind="stable")]] for field in matches)
     curves = [_curve(ranked, threshold, count) for threshold in IOU_THRESHOLDS]
     areas = [ap_voc12(*curve) for curve in curves]
     return ClassScores(count, len(chosen), ap_voc07(*curves[0]), areas[0], float(np.mean(areas)))

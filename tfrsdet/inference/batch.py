@@ -19,6 +19,7 @@ from data_tools.names import unique_names
 from data_tools.workers import Workers
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.outputs import DEFAULT_FORMATS, SCENE_FORMATS, TASK_FORMATS, place_of
+from tfrsdet.inference.runtimes import RuntimeName
 from tfrsdet.inference.scaling import Search
 from tfrsdet.models.stored import LOWEST_SCORE, load_model, locate_model
 
@@ -60,6 +61,7 @@ class Request:
 
     model: Path
     digest: str
+    runtime: RuntimeName
     search: Search
     min_score: float | None
     formats: tuple[str, ...] | None
@@ -68,7 +70,7 @@ class Request:
     @property
     def settings(self) -> str:
         """Changes with anything but the image that the detections depend on."""
-        return fingerprint(self.digest, self.search, self.min_score)
+        return fingerprint(self.digest, self.runtime, self.search, self.min_score)
 
     def scene_formats(self) -> list[str]:
         """The formats that have a file a scene."""
@@ -95,7 +97,7 @@ class SceneJob:
     def run(self) -> None:
         """Searches the scene and writes its files."""
         request, stamp = self.request, self._stamp()
-        detector = _detector(request.model, request.digest)
+        detector = _detector(request.model, request.digest, request.runtime)
         floor = LOWEST_SCORE if request.min_score is None else request.min_score
         with detector.open(self.image, request.search) as raster:
             formats = [SCENE_FORMATS[name] for name in request.scene_formats()]
@@ -107,7 +109,7 @@ class SceneJob:
             if earlier and (earlier.settings, earlier.image) == (request.settings, stamp):
                 found = earlier.detections(detector.classes)
             else:
-                found = detector.search(raster, request.search, floor, progress=True)
+                found = detector.search(raster, request.search, floor, show_progress=True)
             shown = found.above(detector.info.min_score) if request.min_score is None else found
             contents = {self.name + kind.suffix: kind.content(raster, shown) for kind in formats}
         record = _Finished.path(request.out, self.name)
@@ -132,6 +134,7 @@ class SceneJob:
 def predict_scenes(
     images: Sequence[Path],
     model_name: str,
+    runtime: RuntimeName,
     out: Path,
     search: Search,
     workers: Workers,
@@ -141,7 +144,7 @@ def predict_scenes(
     """Writes every readable scene's results, and then fails if there was any other."""
     model = load_model(model_name)
     search.tiling(model.info)
-    request = Request(locate_model(model_name), model.digest(), search, min_score, formats, out.absolute())
+    request = Request(locate_model(model_name), model.digest(), runtime, search, min_score, formats, out.absolute())
     classes, task_numbers = model.info.classes, [TASK_FORMATS[name] for name in formats or () if name in TASK_FORMATS]
 
     ledger = Ledger.of(out)
@@ -158,7 +161,7 @@ def predict_scenes(
     }
 
     results = _results(request, [name for name in sorted(ledger.scenes) if name not in failures], classes)
-    for task in task_numbers:
+    for task in task_numbers if results else ():
         for file, content in tasks.to_files(task, classes, results):
             write_bytes(out / file, content)
     if "yolo" in request.scene_formats():
@@ -169,11 +172,11 @@ def predict_scenes(
 
 
 @lru_cache(maxsize=1)
-def _detector(path: Path, digest: str) -> Detector:
+def _detector(path: Path, digest: str, runtime: RuntimeName) -> Detector:
     model = load_model(path)
     if model.digest() != digest:
         raise InputError(f"{path}: changed while it was in use; predict with a copy of a model that is still training")
-    return Detector(model)
+    return Detector(model, runtime)
 
 
 def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:

@@ -1,7 +1,7 @@
 """The Python API: a model that takes an image of any kind and size to detections."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from data_tools.boxes import Pixels, from_polygons, to_polygons
 from data_tools.detections import Detections
+from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
-from data_tools.startup import start_tensorflow
 from data_tools.tiles import Grid, Tile
 from data_tools.workers import read_ahead
 from tfrsdet.geometry.nms import suppress
+from tfrsdet.inference.runtimes import Runtime, RuntimeName, choose_runtime, start_runtime
 from tfrsdet.inference.scaling import Search, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.models.stored import LOWEST_SCORE, Model
@@ -32,9 +32,11 @@ class Detector:
     Attributes:
         info: The model's classes, input size, training resolution and default threshold.
         classes: The class names that labels index.
+        runtime: What runs the network. It starts with the first image.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, runtime: RuntimeName = "auto") -> None:
+        self.runtime = choose_runtime(runtime)
         self.model, self.info, self.classes = model, model.info, model.info.classes
 
     def predict(
@@ -57,7 +59,7 @@ class Detector:
         """The image, to be coloured as the model's training scenes were."""
         return Raster(image, self.info.framing.colouring.with_bands(search.bands))
 
-    def search(self, raster: Raster, search: Search, min_score: float, progress: bool = False) -> Detections:
+    def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
         """As ``predict``, for an open raster."""
         grids = plan_grids(raster, self.info, search)
         if grids is None:
@@ -66,15 +68,15 @@ class Detector:
         else:
             # A piece of an object may score less than the whole, and is needed to rebuild it.
             floor = min(min_score, LOWEST_SCORE)
-            views = [self._in_tiles(raster, grid, search.flips, floor, progress) for grid in grids]
+            views = [self._in_tiles(raster, grid, search.flips, floor, show_progress) for grid in grids]
         found = views[0] if len(views) == 1 else self._suppress(views)
         return found.above(min_score)
 
     def by_tile(
-        self, raster: Raster, grid: Grid, flips: bool, min_score: float, progress: bool = False
+        self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool = False
     ) -> Iterator[TileDetections]:
         """What each tile that has data shows, before merging. The next batch is read while the network runs."""
-        shown = tqdm(grid.cut(raster), total=len(grid), unit="tile", leave=False, delay=1, disable=not progress or None)
+        shown = progress(grid.cut(raster), len(grid), "tile", shown=show_progress)
         for batch in read_ahead(_batches(iter(shown), max(1, BATCH_PIXELS // grid.tile**2))):
             answers = self._in_batch(np.stack([tile.pixels for tile in batch]), flips, min_score)
             for tile, found in zip(batch, answers, strict=True):
@@ -82,11 +84,8 @@ class Detector:
                 yield TileDetections(window, found.moved(offset=window[:2]))
 
     @cached_property
-    def _runtime(self) -> Callable[[Pixels, float], list[Detections]]:
-        start_tensorflow()  # Not before there is an image to run it on.
-        from tfrsdet.inference.runtime import TensorFlowRuntime
-
-        return TensorFlowRuntime(self.model)
+    def _run(self) -> Runtime:
+        return start_runtime(self.model, self.runtime)
 
     def _in_whole(self, pixels: Pixels, zoom: float, flips: bool, min_score: float) -> Detections:
         size = pixels.shape[1], pixels.shape[0]
@@ -98,8 +97,8 @@ class Detector:
         # Rounding the fitted size shears boxes by a hair; this squares their corners again.
         return Detections(to_polygons(from_polygons(found.polygons)), found.scores, found.labels, self.classes)
 
-    def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, progress: bool) -> Detections:
-        tiles = list(self.by_tile(raster, grid, flips, min_score, progress))
+    def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool) -> Detections:
+        tiles = list(self.by_tile(raster, grid, flips, min_score, show_progress))
         merged = merge_tiles(tiles, grid.size, self.classes, self.info.network.nms_iou)
         return merged.moved(np.divide(raster.size, grid.size))
 
@@ -107,8 +106,10 @@ class Detector:
         size = np.array(images.shape[2:0:-1])
         views = []
         for x, y in _FLIPS if flips else _FLIPS[:1]:
-            answers = self._runtime(np.ascontiguousarray(images[:, ::y, ::x]), min_score)
-            views.append([found.moved(np.array([x, y]), size * [x < 0, y < 0]) for found in answers])
+            boxes, scores, labels, owners = self._run(np.ascontiguousarray(images[:, ::y, ::x]), min_score)
+            corners = to_polygons(boxes) * [x, y] + size * [x < 0, y < 0]
+            found = Detections(corners, scores.astype(float), labels.astype(int), self.classes)
+            views.append([found[owners == index] for index in range(len(images))])
         return [self._suppress(list(answers)) for answers in zip(*views, strict=True)]
 
     def _suppress(self, views: list[Detections]) -> Detections:

@@ -4,8 +4,9 @@ import tensorflow as tf
 
 from data_tools.framing import FILL
 from tfrsdet.geometry.graph_nms import suppress
+from tfrsdet.models.building import network_of
 from tfrsdet.models.rotated import Candidates, RotatedDetector
-from tfrsdet.models.stored import LOWEST_SCORE, ModelInfo
+from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo
 
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, "images")
 _COARSEST_BACKBONE_STRIDE = 32
@@ -16,6 +17,16 @@ def candidates(network: RotatedDetector, info: ModelInfo, images: tf.Tensor, min
     margins = (info.framing.size - tf.shape(images)[1:3]) % _COARSEST_BACKBONE_STRIDE
     padded = tf.pad(images, [[0, 0], [0, margins[0]], [0, margins[1]], [0, 0]], constant_values=FILL)
     return network.candidates(padded, min_score)
+
+
+def candidates_function(model: Model) -> tf.types.experimental.PolymorphicFunction:
+    """``candidates`` as a function of (images, min_score) that is traced once, for any shape."""
+    network = network_of(model)
+    return tf.function(
+        lambda images, min_score: candidates(network, model.info, images, min_score),
+        input_signature=[IMAGES, tf.TensorSpec([], tf.float32)],
+        autograph=False,
+    )
 
 
 def serve(network: RotatedDetector, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:

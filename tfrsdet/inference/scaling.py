@@ -12,7 +12,6 @@ from data_tools.tiles import Grid
 from tfrsdet.models.stored import ModelInfo
 
 MAX_ENLARGEMENT = 4.0
-SMALLEST_TILE = 32
 
 # A model trained on resized images takes one whole up to this many times the size of those that it was trained on.
 LARGEST_WHOLE = 1.5
@@ -32,7 +31,7 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         zooms: Look at each of these multiples of the scale.
     """
 
-    tile: int | None = pydantic.Field(default=None, ge=SMALLEST_TILE)
+    tile: int | None = pydantic.Field(default=None, ge=64)
     overlap: NonNegativeInt | None = None
     scale: PositiveFloat | None = None
     bands: tuple[PositiveInt, ...] | None = None

@@ -37,7 +37,7 @@ class TileDetections(NamedTuple):
 
 
 class _Views(NamedTuple):
-    """All tiles' detections, and for each: its tile and that tile's window, whether it is cut, and its part in sight."""
+    """All tiles' detections, and for each: its tile, that tile's window, whether it is cut, and its part in sight."""
 
     found: Detections
     tiles: Ints
@@ -84,7 +84,8 @@ def _clearance(points: Floats, windows: Floats) -> Floats:
 
 
 def _is_cut(polygons: Floats, windows: Floats) -> Bools:
-    return _clearance(polygons, windows) < EDGE_PIXELS + EDGE_SHARE * np.ptp(polygons, axis=1).max(1)
+    margins: Floats = EDGE_PIXELS + EDGE_SHARE * np.ptp(polygons, axis=1).max(1)
+    return _clearance(polygons, windows) < margins
 
 
 def _agreeing_pairs(views: _Views) -> Ints:

@@ -4,7 +4,6 @@ import logging
 import math
 import signal
 import statistics
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -13,9 +12,9 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
-from tqdm import tqdm
 
 from data_tools.errors import InputError
+from data_tools.progress import progress
 from data_tools.samples import Manifest
 from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
@@ -30,6 +29,8 @@ from tfrsdet.training.step import Trainer, learning_rate
 
 SECONDS_BETWEEN_CHECKPOINTS = 300
 STEPS_BETWEEN_SUMMARIES = 20
+# float16 skips a few steps while it finds its loss scale; more than this is no overflow.
+MOST_SKIPPED_STEPS = 30
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ class _Run:
             f"from {samples} samples of {' + '.join(settings.splits)}"
         )
         stream = iter(batches(self.data, self.manifest, self.experiment, first))
-        steps = _progress(first, settings.steps)
+        steps = progress(range(first + 1, settings.steps + 1), settings.steps, "step", first)
         with tf.summary.create_file_writer(str(self.folder.logs)).as_default(), _stop_requests() as stop:
             for step in steps:
                 steps.set_postfix(loss=self._report(self.trainer.step(*next(stream)), step), refresh=False)
@@ -110,10 +111,10 @@ class _Run:
 
     def _report(self, losses: Losses, step: int) -> float:
         total = float(tf.add_n(losses))
-        if not math.isfinite(total):
+        if not math.isfinite(total) or self.trainer.skipped_in_a_row > MOST_SKIPPED_STEPS:
             raise InputError(
-                f"the loss is not finite at step {step}; any checkpoint in {self.folder.path} is from before that. "
-                "Resume with --set train.precision=float32, or start again with a lower train.rate"
+                f"the loss or its gradient is not finite at step {step}; any checkpoint in {self.folder.path} is from "
+                "before that. Resume with --set train.precision=float32, or start again with a lower train.rate"
             )
         if step == 1 or step % STEPS_BETWEEN_SUMMARIES == 0:
             for name, value in {**losses._asdict(), "total": total}.items():
@@ -176,12 +177,6 @@ def _check_records(data: Path, manifest: Manifest, experiment: Experiment) -> No
     wanted = experiment.data.classes
     if wanted and tuple(wanted) != manifest.classes:
         raise InputError(f"{data}: has other classes than the experiment's data.classes; convert with --exp")
-
-
-def _progress(first: int, last: int) -> "tqdm[int]":
-    """The steps after ``first``, with the time left: twice a second on a terminal, twice a minute in a log."""
-    pause = 0.5 if sys.stderr.isatty() else 30
-    return tqdm(range(first + 1, last + 1), initial=first, total=last, unit="step", mininterval=pause, maxinterval=60)
 
 
 @contextmanager

@@ -41,6 +41,7 @@ class Trainer:
         self.scales_loss = network.compute_dtype == "float16"
         self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
         self.finite_streak = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.skipped_in_a_row = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.step = tf.function(self._step, jit_compile=xla)
 
     def state(self) -> dict[str, tf.Variable]:
@@ -60,6 +61,7 @@ class Trainer:
         norm = tf.linalg.global_norm(gradients)
         finite = tf.math.is_finite(norm)
         tf.cond(finite, lambda: self._apply(gradients, norm), lambda: None)
+        self.skipped_in_a_row.assign((self.skipped_in_a_row + 1) * tf.cast(~finite, tf.int64))
         if self.scales_loss:
             self._adapt_loss_scale(finite)
         self.steps_done.assign_add(1)

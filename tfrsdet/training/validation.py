@@ -22,7 +22,9 @@ def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Score
     # A sample's colours and scale are final: it is one tile, or one image to resize.
     framing = model.info.framing.model_copy(update={"colouring": Colouring()})
     scale = 1.0 if framing.mode == "tile" else framing.size / manifest.longest_side
-    detector = Detector(Model(model.info.model_copy(update={"scale": scale, "framing": framing}), model.weights))
+    detector = Detector(
+        Model(model.info.model_copy(update={"scale": scale, "framing": framing}), model.weights), "tensorflow"
+    )
     scenes, found = [], []
     for record in records.read_shards([folder / shard.file for shard in shards], every).as_numpy_iterator():
         classes = tuple(manifest.classes[label] for label in record.labels)

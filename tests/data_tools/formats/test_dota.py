@@ -145,3 +145,12 @@ def test_real_odd_files(real_data):
         assert read_sources([real_data / "formats" / "dota-odd" / name]).scenes[0].classes
     with pytest.raises(InputError, match=r"P0008\.txt:1: these are YOLO's upright boxes"):
         read_sources([real_data / "formats" / "dota-odd" / "yolo_hbb"])
+
+
+def test_a_labels_folder_finds_its_images_and_a_source_folder_names_its_split(tmp_path):
+    for name in ("port_train", "port_val"):
+        write_picture(tmp_path / name / "images" / f"{name}.png")
+        write(tmp_path / name / "labelTxt" / f"{name}.txt", ROW)
+    assert read_sources([tmp_path / "port_val" / "labelTxt"]).scenes[0].image.name == "port_val.png"
+    scenes = read_sources([tmp_path / "port_train", tmp_path / "port_val"]).scenes
+    assert [scene.split for scene in scenes] == ["train", "val"]

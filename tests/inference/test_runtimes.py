@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import numpy as np
+import platformdirs
+import pytest
+
+import tfrsdet
+from data_tools.framing import Framing
+from data_tools.synthetic import draw_scene
+from tfrsdet.inference.runtimes import choose_runtime, start_runtime
+from tfrsdet.models.building import new_network
+from tfrsdet.models.stored import Model, ModelInfo
+from tfrsdet.settings import load_experiment
+
+PIXELS = draw_scene(8000, 1500, 210)[0]
+
+
+@pytest.mark.parametrize(("runtime", "tolerance"), [("openvino-float32", 1e-3), ("openvino", 0.05)])
+def test_openvino_finds_tensorflows_boxes(demo, runtime, tolerance):
+    plain, fast = (
+        tfrsdet.load(demo / "run", name).predict(PIXELS, 0.01, tile=2048) for name in ("tensorflow", runtime)
+    )
+    sure = plain.above(0.5)
+    overlaps = tfrsdet.iou(sure.boxes, fast.boxes)
+    assert len(sure) > 20
+    # Where two cells score alike, rounding may pick the other's box.
+    assert np.median(overlaps.max(1)) > 1 - tolerance / 2
+    assert overlaps.max(1).min() > 1 - 5 * tolerance
+    np.testing.assert_allclose(fast.scores[overlaps.argmax(1)], sure.scores, atol=tolerance)
+
+
+def test_the_papers_network_converts_too():
+    info = ModelInfo(
+        classes=("a", "b"),
+        network=load_experiment("dota_paper", ["network.width=16", "network.backbone=mobilenetv4_small"]).network,
+        framing=Framing(mode="tile", size=600, overlap=150),
+    )
+    weights = {weight.path: weight.numpy() for weight in new_network(info.network, 2).weights}
+    # Untrained, all bins tie, and rounding would pick the peak.
+    weights["detector/angle_output/bias"][:] = 0
+    model = Model(info, weights)
+    images = np.stack([PIXELS[:40, :70], PIXELS[40:80, :70]])
+    plain, fast = (start_runtime(model, name)(images, 0.0) for name in ("tensorflow", "openvino-float32"))
+    np.testing.assert_allclose(fast[0][:, :4], plain[0][:, :4], rtol=1e-3, atol=1e-2)
+    np.testing.assert_allclose(fast[1], plain[1], rtol=1e-3)
+    assert np.mean(np.abs(fast[0][:, 4] - plain[0][:, 4]) < 0.1) > 0.99
+    np.testing.assert_array_equal(fast[3], plain[3])
+
+
+def test_a_damaged_cache_is_rebuilt_and_a_good_one_needs_no_tensorflow(demo):
+    for file in platformdirs.user_cache_path("tfrsdet").glob("openvino/*/model.xml"):
+        file.write_text("damaged")
+    assert len(tfrsdet.load(demo / "run", "openvino").predict(PIXELS)) > 20
+    program = (
+        "import sys; sys.modules['tensorflow'] = None; import tfrsdet\n"
+        "assert len(tfrsdet.load(sys.argv[1], 'openvino').predict(sys.argv[2]))"
+    )
+    image = demo / "scenes" / "val" / "images" / "scene1000.png"
+    subprocess.run([sys.executable, "-c", program, demo / "run", image], check=True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "visible", "expected"), [(None, "0", "openvino"), ("x", "0", "tensorflow"), ("x", "", "openvino")]
+)
+def test_a_gpu_gets_tensorflow(monkeypatch, tool, visible, expected):
+    monkeypatch.setattr("shutil.which", lambda name: tool)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert choose_runtime("auto") == expected
