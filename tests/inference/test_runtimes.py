@@ -37,14 +37,12 @@ def test_the_papers_network_converts_too():
         framing=Framing(mode="tile", size=600, overlap=150),
     )
     weights = {weight.path: weight.numpy() for weight in new_network(info.network, 2).weights}
-    # Untrained, all bins tie, and rounding would pick the peak.
-    weights["detector/angle_output/bias"][:] = 0
     model = Model(info, weights)
     images = np.stack([PIXELS[:40, :70], PIXELS[40:80, :70]])
     plain, fast = (start_runtime(model, name)(images, 0.0) for name in ("tensorflow", "openvino-float32"))
     np.testing.assert_allclose(fast[0][:, :4], plain[0][:, :4], rtol=1e-3, atol=1e-2)
     np.testing.assert_allclose(fast[1], plain[1], rtol=1e-3)
-    assert np.mean(np.abs(fast[0][:, 4] - plain[0][:, 4]) < 0.1) > 0.99
+    assert np.mean(np.abs(fast[0][:, 4] - plain[0][:, 4]) < 0.1) > 0.999
     np.testing.assert_array_equal(fast[3], plain[3])
 
 

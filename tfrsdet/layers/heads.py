@@ -47,7 +47,7 @@ class AngleLayer(NamedTuple):
     With 21 anchors it has 3,780 channels, and only a few hundred anchors of an image ever need their angle.
 
     Attributes:
-        features: [batch, cells + 1, channels], the cells of all levels and then one row of zeros.
+        features: [batch, 1 + cells, channels]: a row of zeros for taps beyond the edge, then all levels' cells.
         neighbours: [cells, taps], the row of ``features`` under each tap of the kernel.
         kernel: [taps * channels, anchors * 180].
         bias: [anchors * 180].
@@ -61,13 +61,12 @@ class AngleLayer(NamedTuple):
     @classmethod
     def over(cls, levels: list[tf.Tensor], convolution: Conv) -> "AngleLayer":
         """Stands for ``convolution`` applied to each [batch, height, width, channels] level."""
-        features = tf.pad(flatten_levels(levels, levels[0].shape[-1]), [[0, 0], [0, 1], [0, 0]])
-        size, outside = convolution.size, tf.shape(features)[1] - 1
-        tables, start = [], 0
+        features = tf.pad(flatten_levels(levels, levels[0].shape[-1]), [[0, 0], [1, 0], [0, 0]])
+        size, tables, start = convolution.size, [], 1
         for level in levels:
             height, width = tf.shape(level)[1], tf.shape(level)[2]
             cells = tf.reshape(tf.range(height * width) + start, [height, width])
-            padded = tf.pad(cells, [[size // 2] * 2] * 2, constant_values=outside)
+            padded = tf.pad(cells, [[size // 2] * 2] * 2)
             taps = [padded[y : y + height, x : x + width] for y in range(size) for x in range(size)]
             tables.append(tf.reshape(tf.stack(taps, -1), [-1, size * size]))
             start += height * width
