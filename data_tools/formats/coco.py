@@ -10,7 +10,7 @@ import pydantic
 from data_tools.boxes import smallest_rectangle
 from data_tools.errors import InputError
 from data_tools.files import read_json
-from data_tools.formats.folder import Folder, Label, upright_corners
+from data_tools.formats.folder import Folder, Label, parse_numbers, upright_corners
 from data_tools.scenes import Scene, Source, split_named
 
 
@@ -91,9 +91,9 @@ def _corners(folder: Folder, annotation: _Annotation, where: str) -> list[float]
     if len(numbers) % 2:
         raise InputError(f"{where}: a polygon has an odd number of coordinates")
     if numbers:
-        return list(smallest_rectangle(numbers).ravel())
+        return list(smallest_rectangle(parse_numbers(numbers, where)).ravel())
     if not annotation.bbox or len(annotation.bbox) != 4:
         raise InputError(f"{where}: has neither a polygon nor a bbox of four numbers")
     folder.notes["objects with only an upright box"].append(where)
-    x, y, width, height = annotation.bbox
+    x, y, width, height = parse_numbers(annotation.bbox, where)
     return upright_corners(x, y, x + width, y + height)

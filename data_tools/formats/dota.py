@@ -11,7 +11,8 @@ from data_tools.formats.folder import Folder, Label, is_number, parse_numbers
 from data_tools.scenes import MISSING_IMAGES, Scene, Source
 
 # Folders of the downloads that look like rotated labels, but hold upright boxes, metadata or lists.
-_NOT_LABELS = re.compile(r"hbb|task2|reclabel|^meta$|^imagesets$")
+_UPRIGHT = re.compile("hbb|task2|reclabel")
+_NOT_LABELS = re.compile(f"{_UPRIGHT.pattern}|^meta$|^imagesets$")
 _NOT_LABEL_FILES = re.compile(r"(readme|licen[cs]e|task[12]_).*|classes|labels|notes|train|val|valid|trainval|test")
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
 _VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)")
@@ -39,6 +40,10 @@ def read(folder: Folder) -> Source:
     for file in text_labels(folder):
         stated = _VERSION.findall("/".join(folder.folders_of(file)))
         versions[stated[-1] if stated else "plain"].append(file)
+    taken = {file.parent for files in versions.values() for file in files}
+    skipped = {file.parent for file in folder.with_suffix(".txt")} - taken
+    upright = [path for path in sorted(skipped) if _UPRIGHT.search("/".join(folder.folders_of(path / "_")))]
+    folder.notes["folders of upright labels, skipped"] += map(str, upright)
     if len(versions) > 1 and "plain" in versions:  # v1.0's archive is called just labelTxt.
         versions["1.0"] += versions.pop("plain")
     names = sorted(versions)

@@ -128,7 +128,7 @@ class Folder:
 
     def scene(self, name: str, split: str, image: Path | None, labels: Sequence[Label]) -> Scene:
         """A scene of the labels that have an area; the others are noted."""
-        polygons = np.array([label.corners for label in labels], np.float64).reshape(-1, 4, 2)
+        polygons = np.array([np.ravel(label.corners) for label in labels], np.float64).reshape(-1, 4, 2)
         difficult = np.array([label.difficult for label in labels], bool)
         usable = areas(polygons) > 1e-6
         self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]
@@ -166,7 +166,7 @@ def _stems(archive: Path) -> tuple[str, str]:
     return archive.stem, archive.name.partition(".")[0]
 
 
-def parse_numbers(texts: Iterable[str], where: str) -> list[float]:
+def parse_numbers(texts: Iterable[str | float], where: str) -> list[float]:
     """Finite numbers of a size that a coordinate can have."""
     numbers = []
     for text in texts:

@@ -97,6 +97,7 @@ def test_one_version_of_the_rotated_labels_is_taken(download):
     assert contents(source) == {("train", "P1"): 1, ("val", "P2"): 1}
     assert "DOTA v1.0 labels (also here: 1.5, 2.0" in source.description
     assert source.notes["archives that seem not to be extracted"] == [str(download / "train/images/part2.zip")]
+    assert len(source.notes["folders of upright labels, skipped"]) == 3
     assert contents(read_sources([download], ReadOptions(labels="1.5"))) == {("train", "P1"): 2}
 
 

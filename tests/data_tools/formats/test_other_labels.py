@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from data_tools.boxes import from_polygons, to_polygons
 from data_tools.errors import InputError
 from data_tools.formats import yolo
 from data_tools.formats.folder import ReadOptions
+from data_tools.inspection import inspect
 from data_tools.sources import FORMATS, read_sources
 from tests.support import detections, write, write_picture
 from tfrsdet.cli.arguments import LABEL_FORMATS
@@ -78,6 +80,30 @@ def test_bad_files_are_named(tmp_path, files, message):
         write(tmp_path / name, text)
     with pytest.raises(InputError, match=message):
         read_sources([tmp_path])
+
+
+def test_rolabelimg_mixes_upright_and_rotated_boxes(tmp_path):
+    upright = tags(object=tags(name="car", bndbox=tags(xmin=1, ymin=2, xmax=9, ymax=6)))
+    write(tmp_path / "a.xml", FILES["rolabelimg"]["a.xml"].replace("</annotation>", f"{upright}</annotation>"))
+    np.testing.assert_allclose(from_polygons(read_sources([tmp_path]).scenes[0].polygons), [BOX, [5, 4, 8, 4, 0]])
+
+
+@pytest.mark.parametrize("kind", [*FILES, "dota"])
+def test_a_mangled_file_is_read_or_refused_but_never_crashes(tmp_path, kind):
+    write_picture(tmp_path / "a.png", 200, 100)
+    files = FILES.get(kind, {"a.txt": "gsd:1\n1 1 9 1 9 5 1 5 car 0\n"})
+    scraps = ["", "", "0", "-1", "1e300", "nan", "null", "[]", "{}", '""', "x", "²", "\n", " ", "\0", "9" * 30]
+    random, outcomes = np.random.default_rng(0), set()
+    for _ in range(150):
+        for name, text in files.items():
+            words = re.findall(r"[\w.]+|\W", text)
+            words[random.integers(len(words))] = scraps[random.integers(len(scraps))]
+            write(tmp_path / name, "".join(words))
+        try:
+            outcomes.add(inspect(read_sources([tmp_path])).images)
+        except InputError as error:
+            outcomes.add(str(tmp_path) in str(error))
+    assert outcomes == {True}
 
 
 @pytest.fixture
@@ -153,6 +179,7 @@ def test_real_samples_of_each_tool(real_data):
     assert {scene.split for scene in sources["roboflow-dota"].scenes} == {"train", "val", "test"}
     # Two people drew the same aircraft carrier, in two tools whose angles must agree.
     drawn = read_sources([real_data / "formats/rolabelimg/demo4.xml"]).scenes[0]
+    assert read_sources([real_data / "formats/rolabelimg"]).object_counts() == {"dog": 3, "person": 1, "ship": 1}
     official = read_sources([real_data / "formats/hrsc"], ReadOptions(level=3)).scenes[0]
     np.testing.assert_allclose(from_polygons(drawn.polygons)[0, 4], from_polygons(official.polygons)[0, 4], atol=2)
     assert official.classes == ("Kuznetsov",)
