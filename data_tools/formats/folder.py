@@ -111,6 +111,8 @@ class Folder:
             return tail, self.split_of(image) == split, shared, len(alike), image.stem == wanted.stem
 
         found = self._by_stem.get(wanted.stem.casefold(), [])
+        if split and not name:  # Another split's image of the same stem is another image.
+            found = [image for image in found if self.split_of(image) in (split, NO_SPLIT)]
         if len(found) > 1:
             found = sorted(found, key=nearness, reverse=True)
             if nearness(found[0]) == nearness(found[1]):

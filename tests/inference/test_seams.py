@@ -69,6 +69,14 @@ def test_merge_reads_offsets_and_scales_from_tile_names(tmp_path, command):
     assert command("merge", tmp_path / "tiles", "--out", tmp_path / "tiles").status == 1
 
 
+@pytest.mark.parametrize(("options", "right"), [([], 1100), (["--plain"], 1024)])
+def test_merge_mends_a_cut_box(tmp_path, command, options, right):
+    rows = ["s__1__0___0 0.9 900 485 1024 485 1024 515 900 515", "s__1__824___0 0.8 76 485 276 485 276 515 76 515"]
+    write(tmp_path / "tiles" / "Task1_ship.txt", "\n".join(rows))
+    command("merge", tmp_path / "tiles", "--out", tmp_path / "out", "--task2", *options)
+    assert (tmp_path / "out" / "Task2_ship.txt").read_text() == f"s 0.9 900.00 485.00 {right}.00 515.00\n"
+
+
 def test_merge_reproduces_the_devkits_counts(real_data, tmp_path, command):
     results = real_data / "dota-results"
     command("merge", results / "tiles", "--out", tmp_path)

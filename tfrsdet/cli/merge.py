@@ -1,4 +1,4 @@
-"""Merge anyone's per-tile Task 1 files into whole scenes, as DOTA's devkit does.
+"""Merge anyone's per-tile Task 1 files into whole scenes.
 
 example:
   tfrsdet merge tile-results --out results    (rows are named like P0003__1.0__450___900)
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--iou", type=shared.bounded(float, 0, 1), default=0.1, help="of NMS (default: the devkit's %(default)s)"
     )
+    parser.add_argument("--plain", action="store_true", help="as the devkit: do not mend boxes that tiles cut")
     parser.add_argument("--task2", action="store_true", help="also write Task 2's upright boxes")
 
 
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     classes, tiles = tasks.read_task1(arguments.tiles)
     if arguments.out.resolve() == arguments.tiles.resolve():
         raise InputError(f"{arguments.out}: holds the tile results themselves; choose another --out")
-    scenes = merge_results(tiles, arguments.iou)
+    scenes = merge_results(tiles, arguments.iou, mend=not arguments.plain)
     files = dict(pair for task in (1, 2)[: 1 + arguments.task2] for pair in tasks.to_files(task, classes, scenes))
     Ledger.of(arguments.out).claim(arguments.out, files)
     for name, content in files.items():

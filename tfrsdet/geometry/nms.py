@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from data_tools.boxes import Ints
 from data_tools.detections import Detections
 from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
 
@@ -10,13 +11,18 @@ BLOCK = 1024
 
 
 def suppress(found: Detections, threshold: float) -> Detections:
-    """Drops each object whose IoU with a better, kept one of its class is above ``threshold``. The best comes first.
+    """Drops each object whose IoU with a better, kept one of its class is above ``threshold``. The best comes first."""
+    return found[survivors(found, threshold)]
+
+
+def survivors(found: Detections, threshold: float) -> Ints:
+    """The indices of the objects that ``suppress`` keeps.
 
     The result is that of the one-by-one loop, but reached in a few vectorised rounds: an object with no better
     neighbour left is certain to stay, so all such objects suppress at once. Only pairs with a kept object are clipped.
     """
-    found = found[np.argsort(-found.scores, kind="stable")]
-    shapes, labels = to_shapes(found.polygons), found.labels
+    order = np.argsort(-found.scores, kind="stable")
+    shapes, labels = to_shapes(found.polygons[order]), found.labels[order]
     tree = shapely.STRtree(shapes)
     kept, undecided = np.zeros(len(found), bool), np.ones(len(found), bool)
     while len(block := np.flatnonzero(undecided)[:BLOCK]):
@@ -30,4 +36,4 @@ def suppress(found: Detections, threshold: float) -> Detections:
             winning, challenged = better[kept[better]], worse[kept[better]]
             undecided[challenged[paired_iou(shapes[winning], shapes[challenged], threshold) > threshold]] = False
             block = block[undecided[block]]
-    return found[kept]
+    return order[kept]

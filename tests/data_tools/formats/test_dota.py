@@ -155,3 +155,9 @@ def test_a_labels_folder_finds_its_images_and_a_source_folder_names_its_split(tm
     assert read_sources([tmp_path / "port_val" / "labelTxt"]).scenes[0].image.name == "port_val.png"
     scenes = read_sources([tmp_path / "port_train", tmp_path / "port_val"]).scenes
     assert [scene.split for scene in scenes] == ["train", "val"]
+
+
+def test_a_missing_image_is_not_made_up_for_from_another_split(tmp_path):
+    write(tmp_path / "train" / "labelTxt" / "1.txt", ROW)
+    write_picture(tmp_path / "test" / "images" / "1.png")
+    assert read_sources([tmp_path]).scenes[0].image is None
