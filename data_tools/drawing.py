@@ -37,7 +37,7 @@ def picture(raster: Raster, found: Detections) -> bytes:
     unit = max(1.0, max(canvas.shape) / 1200)
     for polygon, box, label in zip(shown.polygons, shown.boxes, shown.labels, strict=True):
         cv2.polylines(
-            canvas, [fixed_point(polygon)], True, _colour(label), round(unit + 0.4), cv2.LINE_AA, _SUBPIXEL_BITS
+            canvas, [fixed_point(polygon)], True, _colour(label), min(round(unit + 0.4), 2), cv2.LINE_AA, _SUBPIXEL_BITS
         )
         if box[2] < _TOO_SMALL_TO_SEE * unit and max(raster.size) > LARGEST_SIDE:
             centre = round(box[0]), round(box[1])
