@@ -158,3 +158,12 @@ def test_setup_installs_cuda_for_the_card(tmp_path, monkeypatch, cards, cuda, pi
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     plan = subprocess.run(["make", "-nB", "setup"], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert (plan.count(",cuda]"), plan.count("nvidia-cudnn-cu12==9.10.2.21")) == (cuda, pinned)
+
+
+def test_a_first_prediction_prints_only_its_summary(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    write_raster(tmp_path / "photo.jpg", PIXELS, "JPEG")
+    program = [sys.executable, "-m", "tfrsdet", "predict", "photo.jpg", "--out", "found"]
+    result = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.fullmatch(r"Found in 1 image, .* The results are in found\n", result.stdout + result.stderr)
+    assert visible(tmp_path / "found") == ["photo.boxes.jpg", "photo.json"]

@@ -4,7 +4,8 @@ import argparse
 import importlib
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from absl import logging as absl_logging
 from absl.flags import argparse_flags
@@ -18,6 +19,20 @@ INTERRUPTED = 130
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+@contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    """Shows our own log. It bypasses the root logger, whose handlers TensorFlow and OpenVINO rearrange on import."""
+    logger, handler = logging.getLogger("tfrsdet"), absl_logging.PythonHandler(formatter=_Formatter())
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -46,12 +61,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. Bad input gets a message, not a traceback."""
     arguments = build_parser().parse_args(argv)
-    absl_logging.use_absl_handler()
-    absl_logging.get_absl_handler().setFormatter(_Formatter())
-    absl_logging.set_verbosity(absl_logging.ERROR)
-    logging.getLogger("tfrsdet").setLevel(logging.INFO)
     try:
-        arguments.run(arguments)
+        with _messages_on_stderr():
+            arguments.run(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
