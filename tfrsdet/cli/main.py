@@ -24,7 +24,8 @@ class _Formatter(logging.Formatter):
 @contextmanager
 def _messages_on_stderr() -> Iterator[None]:
     """Shows our own log. It bypasses the root logger, whose handlers TensorFlow and OpenVINO rearrange on import."""
-    logger, handler = logging.getLogger("tfrsdet"), absl_logging.PythonHandler(formatter=_Formatter())
+    logger = logging.getLogger("tfrsdet")
+    handler: logging.Handler = absl_logging.PythonHandler(formatter=_Formatter())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
