@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from data_tools.errors import InputError, raise_all
@@ -55,7 +56,8 @@ def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
         return framing
     counts = set()
     for image in images:
-        with Raster(image) as raster:
+        # An unreadable image is reported with the others, once the good ones are done.
+        with suppress(InputError), Raster(image) as raster:
             counts.add(raster.band_count)
     chosen = tuple(sorted({count for count in counts if count > 3} or counts))
     return framing.model_copy(update={"colouring": framing.colouring.model_copy(update={"band_counts": chosen})})
