@@ -12,7 +12,7 @@ from data_tools.framing import Framing
 from data_tools.rasters import Raster
 from data_tools.samples import MANIFEST, Manifest, Shard, read_manifest
 from data_tools.sampling import SceneJob, longest_side
-from data_tools.scenes import MISSING_IMAGES, Source, some_of
+from data_tools.scenes import Source
 from data_tools.startup import start_tensorflow
 from data_tools.workers import Workers
 
@@ -27,8 +27,7 @@ def convert(source: Source, out: Path, framing: Framing, scales: Sequence[float]
     """
     scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
     if not scenes:
-        missing = some_of(source.notes[MISSING_IMAGES])
-        raise InputError(f"the labels' images are missing: {missing}; give their folder with --images")
+        raise InputError(source.notes.missing_images())
     if not source.classes:
         raise InputError(f"{source.description}: there is not one labelled object")
     earlier = {shard.file: shard for shard in read_manifest(out).shards} if (out / MANIFEST).exists() else {}

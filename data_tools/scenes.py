@@ -56,6 +56,10 @@ class Notes(defaultdict[str, list[str]]):
         """One line a kind, naming the first few places."""
         return [f"{kind} ({len(places)}): {some_of(places)}" for kind, places in self.items() if places]
 
+    def missing_images(self) -> str:
+        """What to tell a user whose labels have no image at all."""
+        return f"the labels' images are missing: {some_of(self[MISSING_IMAGES])}; give their folder with --images"
+
 
 @dataclass(frozen=True)
 class Source:

@@ -34,8 +34,8 @@ def _read_one(path: Path, options: ReadOptions) -> Source:
         return replace(source, formats=(name,))
     if archives := folder.unextracted():
         raise InputError(f"{path}: no labels found; extract these archives first: {some_of(archives)}")
-    if missing := folder.notes[MISSING_IMAGES]:
-        raise InputError(f"{path}: the labels' images are missing: {some_of(missing)}; give their folder with --images")
+    if folder.notes[MISSING_IMAGES]:
+        raise InputError(f"{path}: {folder.notes.missing_images()}")
     raise InputError(f"{path}: no labels found; looked for the formats {options.format or ', '.join(FORMATS)}")
 
 

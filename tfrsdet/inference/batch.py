@@ -160,7 +160,9 @@ def predict_scenes(
         job.name: result for job, result in workers.run(SceneJob.run, waiting) if isinstance(result, InputError)
     }
 
-    results = _results(request, [name for name in sorted(ledger.scenes) if name not in failures], classes)
+    # Only the task files cover earlier runs' scenes too.
+    names = sorted(ledger.scenes) if task_numbers else [job.name for job in jobs]
+    results = _results(request, [name for name in names if name not in failures], classes)
     for task in task_numbers if results else ():
         for file, content in tasks.to_files(task, classes, results):
             write_bytes(out / file, content)
