@@ -1,5 +1,5 @@
 # make demo | test | setup
-# make convert EXP=dota SRC=folder, then make train | eval | export EXP=dota. ARGS passes more options to the command.
+# make convert EXP=dota SRC=folder, then make train | eval | export | ablate | ensemble EXP=dota. ARGS passes more options to the command.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -24,8 +24,10 @@ PACKAGES = $(if $(CAPABILITY),$(GPU_PACKAGES),-e '.[dev]')
 # A path with spaces is one source; anything else may be several. convert remembers them for eval.
 SOURCES = $(if $(shell [ -e "$(SRC)" ] && echo 1),"$(SRC)",$(SRC))
 EVAL_SOURCES = $(if $(SRC),$(SOURCES),$(shell cat "$(WORK)/sources" 2>/dev/null))
+NEEDS_SOURCES = @[ -n "$(SRC)" ] || [ -s "$(WORK)/sources" ] || { echo "error: run make convert first, or give SRC=folder" >&2; exit 2; }
+STUDY = "$(EXP)" $(EVAL_SOURCES) --data "$(WORK)/records" --out "$(WORK)/$@" $(if $(STEPS),--steps $(STEPS))
 
-.PHONY: help setup demo test lint test-addons convert train eval export
+.PHONY: help setup demo test lint test-addons convert train eval export ablate ensemble
 .DELETE_ON_ERROR:
 
 help:
@@ -70,8 +72,16 @@ train: setup
 	$(TFRSDET) train "$(EXP)" --data "$(WORK)/records" --out "$(WORK)/run" $(if $(STEPS),--steps $(STEPS)) $(ARGS)
 
 eval: setup
-	@[ -n "$(SRC)" ] || [ -s "$(WORK)/sources" ] || { echo "error: run make convert first, or give SRC=folder" >&2; exit 2; }
-	$(TFRSDET) evaluate $(EVAL_SOURCES) --split $(SPLIT) --model "$(WORK)/run" $(ARGS)
+	$(NEEDS_SOURCES)
+	$(TFRSDET) evaluate $(EVAL_SOURCES) --split $(SPLIT) --model "$(WORK)/run" --report "$(WORK)/report.html" $(ARGS)
 
 export: setup
 	$(TFRSDET) export "$(WORK)/run" --out "$(WORK)/savedmodel" $(ARGS)
+
+ablate: setup
+	$(NEEDS_SOURCES)
+	$(TFRSDET) ablate $(STUDY) --split $(SPLIT) $(ARGS)
+
+ensemble: setup
+	$(NEEDS_SOURCES)
+	$(TFRSDET) ensemble $(STUDY) $(ARGS)

@@ -15,18 +15,19 @@ from data_tools.scenes import Scene, Source
 from data_tools.sources import read_sources
 from data_tools.tiles import Grid, ObjectCutter
 from tfrsdet.evaluation.scores import Scores, score
+from tfrsdet.experiment_files import load_experiment
 from tfrsdet.geometry import csl
-from tfrsdet.geometry.coding import PRIOR_SHAPES, Priors, decode_boxes, encode_boxes
+from tfrsdet.geometry.coding import Priors, decode_boxes, encode_boxes, prior_shapes
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.seams import TileDetections, merge_tiles
-from tfrsdet.settings import Experiment, load_experiment
+from tfrsdet.settings import Experiment, RotatedSettings
 
 STRIDE = 8
 
 
 def through_coding(boxes: Floats, experiment: Experiment) -> Floats:
     """Boxes as a perfect network would give them, from the cell under each centre."""
-    truths, shape = tf.constant(boxes, tf.float32), PRIOR_SHAPES["aligned"][0]
+    truths, shape = tf.constant(boxes, tf.float32), prior_shapes(RotatedSettings())[0]
     centres = (tf.floor(truths[:, :2] / STRIDE) + 0.5) * STRIDE
     priors = Priors(centres, STRIDE * tf.constant(shape.unit), STRIDE * tf.constant(shape.sides))
     labels = csl.square_aware_labels(truths, experiment.network.csl_radius, experiment.network.csl_window)

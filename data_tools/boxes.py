@@ -8,6 +8,8 @@ down. ``w >= h``. The angle is in degrees in [-90, 90), from +x to the long side
     v y   `.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +18,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
+Shapes = NDArray[Any]  # Of Shapely geometries.
 
 _UNIT_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
@@ -70,6 +73,11 @@ def from_polygons(polygons: ArrayLike) -> Floats:
     areas = options[..., 2] * options[..., 3]
     best = np.argmax(areas <= areas.min(1, keepdims=True) * (1 + 1e-9), 1)
     return normalise(options[np.arange(len(corners)), best])
+
+
+def upright(polygons: Floats) -> Floats:
+    """The [n, 4, 2] corners of the upright boxes around [n, 4, 2] quadrilaterals."""
+    return to_polygons(enclose(polygons, np.zeros(len(polygons))))
 
 
 def smallest_rectangle(points: ArrayLike) -> Floats:

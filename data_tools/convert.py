@@ -1,26 +1,33 @@
 """A source -> a folder of sharded TFRecords. A rerun does only the scenes that are new, changed or unfinished."""
 
+import math
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+from data_tools.boxes import from_polygons
 from data_tools.errors import InputError, raise_all
 from data_tools.files import STATE_FOLDER, fingerprint, write_text
 from data_tools.framing import Framing
 from data_tools.rasters import Raster
 from data_tools.samples import MANIFEST, Manifest, Shard, read_manifest
-from data_tools.sampling import SceneJob, longest_side
-from data_tools.scenes import Source
+from data_tools.sampling import Extras, SceneJob, longest_side
+from data_tools.scenes import NO_SPLIT, Source
 from data_tools.startup import start_tensorflow
 from data_tools.workers import Workers
 
 SCENES_PER_SHARD = 64
 MAX_SHARDS = 256
+PLAIN = Extras()
 
 
-def convert(source: Source, out: Path, framing: Framing, scales: Sequence[float], workers: Workers) -> Manifest:
+def convert(
+    source: Source, out: Path, framing: Framing, scales: Sequence[float], workers: Workers, extras: Extras = PLAIN
+) -> Manifest:
     """Writes the records of every scene that has an image. Scenes without a split go to ``train``.
 
     Nothing in ``out`` changes until every scene has been read: finished scenes wait in a hidden folder.
@@ -33,7 +40,7 @@ def convert(source: Source, out: Path, framing: Framing, scales: Sequence[float]
     earlier = {shard.file: shard for shard in read_manifest(out).shards} if (out / MANIFEST).exists() else {}
     framing = _with_band_counts(framing, [image for _, image in scenes])
     staging = out.absolute() / STATE_FOLDER / "scenes"
-    plan = _plan_shards([SceneJob(*pair, source.classes, framing, tuple(scales), staging) for pair in scenes])
+    plan = _plan_shards([SceneJob(*pair, source.classes, framing, tuple(scales), extras, staging) for pair in scenes])
     finished = {file: earlier[file] for file in plan if file in earlier and (out / file).is_file()}
 
     jobs = [job for file, members in plan.items() if file not in finished for job in members if not job.summary()]
@@ -41,12 +48,22 @@ def convert(source: Source, out: Path, framing: Framing, scales: Sequence[float]
     raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
 
     shards = tuple(finished.get(file) or _write_shard(out / file, members) for file, members in plan.items())
-    manifest = Manifest(classes=source.classes, framing=framing, longest_side=longest_side(framing), shards=shards)
+    manifest = Manifest(
+        classes=source.classes, framing=framing, longest_side=longest_side(framing), shards=shards, masks=extras.masks
+    )
     write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
     for file in earlier.keys() - plan.keys():
         (out / Path(file).name).unlink(missing_ok=True)
     shutil.rmtree(staging, ignore_errors=True)
     return manifest
+
+
+def fitting_scale(source: Source, window: int) -> float:
+    """The one factor, at most 1, at which the training objects fit a window, but for the rarest giants (1%)."""
+    scenes = [scene for scene in source.scenes if scene.split in (NO_SPLIT, "train")] or source.scenes
+    lengths = np.concatenate([[0], *(from_polygons(scene.polygons)[:, 2] for scene in scenes)])
+    longest = float(np.percentile(lengths, 99, method="higher"))
+    return math.floor(1e4 * window / max(longest, window)) / 1e4
 
 
 def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
@@ -91,4 +108,5 @@ def _write_shard(path: Path, jobs: list[SceneJob]) -> Shard:
         objects=sum(summary.objects for summary in summaries),
         scales=tuple(round(summary.scale, 5) for summary in summaries),
         resolutions=tuple(round(summary.resolution, 5) for summary in summaries if summary.resolution),
+        likenesses=tuple(summary.likeness for summary in summaries),
     )

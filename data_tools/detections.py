@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from data_tools.boxes import Bools, Floats, Ints, from_polygons
+from data_tools.boxes import Bools, Floats, Ints, Pixels, from_polygons
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,14 @@ class Detections:
         scores: [n], from 0 to 1.
         labels: [n] indices into ``classes``.
         classes: The names of all classes that were looked for.
+        class_map: From the scanning network, [height, width]: 0 for background, or one more than each pixel's label.
     """
 
     polygons: Floats
     scores: Floats
     labels: Ints
     classes: tuple[str, ...]
+    class_map: Pixels | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
@@ -49,7 +51,7 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, chosen: Ints | Bools | slice) -> "Detections":
-        return Detections(self.polygons[chosen], self.scores[chosen], self.labels[chosen], self.classes)
+        return replace(self, polygons=self.polygons[chosen], scores=self.scores[chosen], labels=self.labels[chosen])
 
     def moved(self, scale: Floats | float = 1.0, offset: Floats | float = 0.0) -> "Detections":
         """The objects with each corner at ``corner * scale + offset``."""

@@ -36,18 +36,21 @@ def picture(raster: Raster, found: Detections) -> bytes:
     shown = found.moved(np.divide(canvas.shape[1::-1], raster.size))
     unit = max(1.0, max(canvas.shape) / 1200)
     for polygon, box, label in zip(shown.polygons, shown.boxes, shown.labels, strict=True):
-        cv2.polylines(
-            canvas, [fixed_point(polygon)], True, _colour(label), min(round(unit + 0.4), 2), cv2.LINE_AA, _SUBPIXEL_BITS
-        )
+        draw_outlines(canvas, polygon[None], colour_of(label), min(round(unit + 0.4), 2))
         if box[2] < _TOO_SMALL_TO_SEE * unit and max(raster.size) > LARGEST_SIDE:
             centre = round(box[0]), round(box[1])
-            cv2.circle(canvas, centre, round(_TOO_SMALL_TO_SEE * unit), _colour(label), 1, cv2.LINE_AA)
+            cv2.circle(canvas, centre, round(_TOO_SMALL_TO_SEE * unit), colour_of(label), 1, cv2.LINE_AA)
     if len(shown) <= MOST_CAPTIONS:
         for polygon, label, score in zip(shown.polygons, shown.labels, shown.scores, strict=True):
-            _caption(canvas, f"{score:.2f}", polygon[polygon[:, 1].argmin()], _colour(label), unit)
+            _caption(canvas, f"{score:.2f}", polygon[polygon[:, 1].argmin()], colour_of(label), unit)
     for row, (label, count) in enumerate(sorted(Counter(shown.labels.tolist()).items()), 1):
-        _caption(canvas, f"{shown.classes[label]}: {count}", np.array([4, 20 * row]) * unit, _colour(label), unit)
+        _caption(canvas, f"{shown.classes[label]}: {count}", np.array([4, 20 * row]) * unit, colour_of(label), unit)
     return cv2.imencode(".jpg", cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 90))[1].tobytes()
+
+
+def draw_outlines(canvas: Pixels, polygons: Floats, colour: tuple[int, int, int], thickness: int) -> None:
+    """Draws [n, 4, 2] polygons, with smooth edges."""
+    cv2.polylines(canvas, list(fixed_point(polygons)), True, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def fill_polygon(canvas: Pixels, corners: Floats, colour: Floats) -> None:
@@ -60,7 +63,8 @@ def fixed_point(corners: Floats) -> np.ndarray:
     return np.asarray(np.rint((corners - 0.5) * 2**_SUBPIXEL_BITS), np.int32)
 
 
-def _colour(label: int) -> tuple[int, int, int]:
+def colour_of(label: int) -> tuple[int, int, int]:
+    """A class's RGB colour."""
     return _COLOURS[label % len(_COLOURS)]
 
 

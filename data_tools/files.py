@@ -15,6 +15,9 @@ from data_tools.errors import InputError
 # In a folder of our output, this holds what a rerun needs in order to skip finished work.
 STATE_FOLDER = ".tfrsdet"
 
+# A page, figure or YAML file that we wrote has this near its start.
+SIGNATURE = "Made by tfrsdet"
+
 
 def fingerprint(*values: object) -> str:
     """A short digest of the values' ``repr``."""
@@ -81,6 +84,14 @@ def write_bytes(path: Path, content: bytes) -> None:
     """Writes a file whole or not at all."""
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def check_ours(path: Path) -> None:
+    """Refuses to go on if a file that is to be written exists, and lacks our signature."""
+    if path.exists():
+        with path.open("rb") as file:
+            if SIGNATURE.encode() not in file.read(512):
+                raise InputError(f"{path}: was not written by tfrsdet and would be overwritten; choose another name")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ from data_tools.errors import InputError
 from data_tools.ledger import Ledger
 
 IMAGE_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".ntf", ".img"})
-PICTURE_SUFFIX = ".boxes.jpg"
+PICTURE_SUFFIX, CLASS_PNG_SUFFIX, CLASS_TIFF_SUFFIX = _OURS = ".boxes.jpg", ".classes.png", ".classes.tif"
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -30,7 +30,7 @@ def list_files(folder: Path) -> list[Path]:
 
 def only_images(files: Iterable[Path]) -> list[Path]:
     """The rasters among some files, other than our own pictures of results."""
-    return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith(PICTURE_SUFFIX)]
+    return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith(_OURS)]
 
 
 def find_images(paths: Sequence[Path]) -> list[Path]:

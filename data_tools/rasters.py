@@ -56,11 +56,12 @@ class Raster:
     """An open image file, or a [height, width] or [height, width, bands] array. Use it as a context manager.
 
     Given a ``colouring``, it fails at once if the bands are unclear; without one, only when pixels are read.
+    Transparent pixels are not data, unless it is to be read as ``opaque``.
     """
 
-    def __init__(self, source: Path | NDArray[Any], colouring: Colouring | None = None) -> None:
+    def __init__(self, source: Path | NDArray[Any], colouring: Colouring | None = None, opaque: bool = False) -> None:
         self.name = str(source) if isinstance(source, Path) else "the array"
-        self.colouring = colouring or Colouring()
+        self.colouring, self.opaque = colouring or Colouring(), opaque
         if isinstance(source, Path) and not source.is_file():
             raise InputError(f"{source}: no such file")
         with self._gdal():
@@ -88,6 +89,13 @@ class Raster:
         with self._gdal():
             sizes = self.georeference.pixel_size(self.size[0] / 2, self.size[1] / 2)
         return sizes if np.isfinite(sizes).all() and sizes.min() > 0 else None
+
+    def placement(self) -> dict[str, Any]:
+        """The options with which rasterio writes another raster of this size over the same ground."""
+        points, crs = self._file.gcps
+        if points and self._file.transform.is_identity:
+            return {"gcps": points, "crs": crs}
+        return {"crs": self._file.crs, "transform": self._file.transform, "rpcs": self._file.rpcs}
 
     def square_scale(self) -> Floats:
         """The (x, y) scale that makes pixels square on the ground and keeps their area."""
@@ -121,6 +129,21 @@ class Raster:
             transpose, row_step, column_step = self._orientation
             pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step])
         return pixels
+
+    def part(self, window: Floats, size: tuple[int, int]) -> Pixels:
+        """The (left, top, right, bottom) part of the raster, resampled to (width, height)."""
+        if self._orientation:
+            with Raster(self.read()) as upright:
+                return upright.part(window, size)
+        return self._render(Window(*window[:2], *(window[2:] - window[:2])), size[::-1], Resampling.bilinear)
+
+    def opacity(self) -> Floats | None:
+        """The [height, width] alpha channel from 0 to 1, if there is one."""
+        if ColorInterp.alpha not in self._file.colorinterp:
+            return None
+        with self._gdal():
+            alpha = self._file.read(self._file.colorinterp.index(ColorInterp.alpha) + 1)
+        return np.asarray(alpha / max(alpha.max(), 1))
 
     def _shape_within(self, longest: int) -> tuple[int, int]:
         return fitted_size(self._file.shape, min(longest, max(self.size)))
@@ -176,7 +199,7 @@ class Raster:
             tests.append((np.isfinite(values) & (values > _CONVENTIONAL_NODATA)).all(0))
         if ColorInterp.alpha in file.colorinterp:
             alpha = file.colorinterp.index(ColorInterp.alpha) + 1
-            if alpha not in self._bands:
+            if alpha not in self._bands and not self.opaque:
                 tests.append(file.read(alpha, window=window, out_shape=shape) > 0)
         elif MaskFlags.per_dataset in file.mask_flag_enums[first - 1]:
             tests.append(file.read_masks(first, window=window, out_shape=shape) > 0)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from data_tools.boxes import Floats, Ints
 from data_tools.files import replacing
 from data_tools.samples import Sample
 
@@ -17,11 +19,15 @@ _SCHEMA = {
     "image/object/class/label": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
     "image/object/difficult": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
     "image/object/visible": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+    "image/mask": tf.io.FixedLenFeature([], tf.string, default_value=""),
 }
+
+# In a TFRecord file, each example follows its length and a checksum, and precedes another checksum.
+_HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
 class Record(NamedTuple):
-    """A ``Sample`` as tensors, with its image decoded to [height, width, 3] RGB."""
+    """A ``Sample`` as tensors, with its image decoded to [height, width, 3] RGB. The mask stays encoded."""
 
     scene: tf.Tensor
     image: tf.Tensor
@@ -30,6 +36,7 @@ class Record(NamedTuple):
     labels: tf.Tensor
     difficult: tf.Tensor
     visible: tf.Tensor
+    mask: tf.Tensor
 
 
 def serialise(sample: Sample) -> bytes:
@@ -43,6 +50,10 @@ def serialise(sample: Sample) -> bytes:
     feature["image/object/class/label"].int64_list.value.extend(sample.labels.tolist())
     feature["image/object/difficult"].int64_list.value.extend(sample.difficult.astype(int).tolist())
     feature["image/object/visible"].float_list.value.extend(sample.visible.tolist())
+    if sample.turn:
+        feature["image/turn"].float_list.value.append(sample.turn)
+    if sample.mask:
+        feature["image/mask"].bytes_list.value.append(sample.mask)
     return bytes(example.SerializeToString(deterministic=True))
 
 
@@ -57,6 +68,7 @@ def parse(serialised: tf.Tensor) -> Record:
         tf.cast(values["image/object/class/label"], tf.int32),
         values["image/object/difficult"] > 0,
         values["image/object/visible"],
+        values["image/mask"],
     )
 
 
@@ -73,3 +85,32 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> None:
 def read_shards(paths: Iterable[Path], every: int = 1) -> tf.data.Dataset:
     """The ``Record``s of some TFRecord files, in order; with ``every``, only each n-th."""
     return tf.data.TFRecordDataset([str(path) for path in paths]).shard(every, 0).map(parse)
+
+
+class Index:
+    """Reads the examples of some TFRecord files in any order. Making it reads and checks each file once.
+
+    Attributes:
+        labels: The labels of each example's objects.
+        boxes: Their boxes.
+    """
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self.places: list[tuple[Path, int, int]] = []
+        self.labels: list[Ints] = []
+        self.boxes: list[Floats] = []
+        for path in paths:
+            start = _HEADER_BYTES
+            for example in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+                self.places.append((path, start, len(example)))
+                feature = tf.train.Example.FromString(example).features.feature
+                self.labels.append(np.array(feature["image/object/class/label"].int64_list.value, np.int64))
+                self.boxes.append(np.reshape(feature["image/object/rbox"].float_list.value, (-1, 5)))
+                start += len(example) + _FOOTER_BYTES + _HEADER_BYTES
+
+    def read(self, number: int) -> bytes:
+        """One serialised example."""
+        path, start, length = self.places[number]
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(length)

@@ -20,8 +20,10 @@ class Sample(NamedTuple):
     Attributes:
         scene: The name of the scene that it comes from.
         image: JPEG bytes.
-        placement: (x, y, sx, sy): a point ``p`` of the scene is at ``p * (sx, sy) - (x, y)`` in the sample.
+        placement: (x, y, sx, sy): a point of the scene is scaled by (sx, sy), turned, and moved by -(x, y).
         visible: The share of each object that lies in the sample.
+        turn: Degrees about the origin, in the sense of a box's angle.
+        mask: If asked for, PNG bytes: 0 for background, or one more than the label of the object at each pixel.
     """
 
     scene: str
@@ -31,6 +33,8 @@ class Sample(NamedTuple):
     labels: Ints
     difficult: Bools
     visible: Floats
+    turn: float = 0.0
+    mask: bytes = b""
 
 
 class Shard(pydantic.BaseModel, frozen=True):
@@ -39,6 +43,7 @@ class Shard(pydantic.BaseModel, frozen=True):
     Attributes:
         scales: For each scene, the network's pixels per pixel of the scene.
         resolutions: For each scene where it is known, the metres per pixel of the network.
+        likenesses: Of its scenes, by which a model knows what it was trained on.
     """
 
     file: str
@@ -47,6 +52,7 @@ class Shard(pydantic.BaseModel, frozen=True):
     objects: int
     scales: tuple[float, ...]
     resolutions: tuple[float, ...]
+    likenesses: tuple[str, ...] = ()
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
@@ -57,6 +63,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
     framing: Framing
     longest_side: int
     shards: tuple[Shard, ...]
+    masks: bool = False
 
     def shards_of(self, *splits: str) -> list[Shard]:
         """The shards of the given splits that are not empty."""

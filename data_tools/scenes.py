@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from data_tools.boxes import Bools, Floats
+from data_tools.boxes import Bools, Floats, Ints, Shapes
 from data_tools.errors import InputError
 
 NO_SPLIT = ""
@@ -28,6 +28,8 @@ class Scene:
         resolution: Metres per pixel, where the labels tell.
         stated_size: The (width, height) that the labels claim for the image.
         area: The part that was labelled, in pixels; None for all of it.
+        outlines: [n] shapes that are finer than the quadrilaterals, where the labels have them.
+        cutout: Whether the image's transparent pixels are background, rather than missing.
     """
 
     name: str
@@ -39,11 +41,20 @@ class Scene:
     resolution: float | None = None
     stated_size: tuple[int, int] | None = None
     area: shapely.Geometry | None = None
+    outlines: Shapes | None = None
+    cutout: bool = False
+
+    @property
+    def shapes(self) -> Shapes:
+        """[n]: each object's finest known outline."""
+        return np.asarray(shapely.polygons(self.polygons), object) if self.outlines is None else self.outlines
 
     def keeping(self, mask: Bools) -> "Scene":
         """The scene with only the marked objects."""
         classes = tuple(name for name, kept in zip(self.classes, mask, strict=True) if kept)
-        return replace(self, polygons=self.polygons[mask], classes=classes, difficult=self.difficult[mask])
+        outlines = None if self.outlines is None else self.outlines[mask]
+        polygons, difficult = self.polygons[mask], self.difficult[mask]
+        return replace(self, polygons=polygons, classes=classes, difficult=difficult, outlines=outlines)
 
 
 class Notes(defaultdict[str, list[str]]):
@@ -115,6 +126,13 @@ def combine(sources: Sequence[Source]) -> Source:
 def class_key(name: str) -> str:
     """What is left of a class name when the ways that tools respell it are ignored."""
     return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+
+
+def labels_among(names: Sequence[str], classes: Sequence[str]) -> Ints:
+    """Each name's index in ``classes``, however it is spelt, or -1."""
+    keys = {class_key(name): index for index, name in enumerate(classes)}
+    indices = {name: keys.get(class_key(name), -1) for name in set(names)}
+    return np.array([indices[name] for name in names], np.int64)
 
 
 def split_named(text: str) -> str:

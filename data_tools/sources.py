@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_tools.errors import InputError
-from data_tools.formats import coco, dota, hrsc, layers, voc, yolo
+from data_tools.formats import coco, cutouts, dota, hrsc, layers, voc, yolo
 from data_tools.formats.folder import Folder, ReadOptions
 from data_tools.names import unique_names
 from data_tools.scenes import MISSING_IMAGES, Scene, Source, combine, some_of
 
 # In the order in which they are tried: from the most distinctive to any text file at all.
-FORMATS = {"hrsc": hrsc, "voc": voc, "coco": coco, "yolo": yolo, "layers": layers, "dota": dota}
+FORMATS = {"hrsc": hrsc, "voc": voc, "coco": coco, "yolo": yolo, "layers": layers, "cutouts": cutouts, "dota": dota}
 
 
 def read_sources(

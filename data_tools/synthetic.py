@@ -58,19 +58,46 @@ def draw_scene(seed: int, width: int, height: int) -> tuple[Pixels, Scene]:
             boxes.append(box)
             names.append(name)
             taken.append(outline)
-    pixels = np.clip(canvas + random.normal(0, 4, canvas.shape), 0, 255).astype(np.uint8)
-    return pixels, Scene(f"scene{seed:04}", "", None, to_polygons(boxes), tuple(names), np.zeros(len(names), bool))
+    return _finished(canvas, random, seed, np.array(boxes), names)
+
+
+def draw_car_park(seed: int, side: int, lengths: tuple[float, float] = (8, 24)) -> tuple[Pixels, Scene]:
+    """Rows of vehicles of one size, parked at one angle with gaps from a tenth of their width to twice it."""
+    random = np.random.default_rng(seed)
+    canvas = _ground(random, side, side)
+    length, gap = (np.exp(random.uniform(*np.log(limits))) for limits in (lengths, (0.1, 2)))
+    sides, angle = np.array([length, length / 2.2]), random.uniform(-90, 90)
+    steps = [np.arange(-side, side, pitch) + random.uniform(0, pitch) for pitch in sides + gap * sides[1]]
+    spaces = np.stack(np.meshgrid(*steps), -1).reshape(-1, 2)
+    spaces = spaces[(np.abs(spaces) < side * random.uniform(0.2, 0.45, 2)).all(1) & (random.random(len(spaces)) < 0.85)]
+    centres = spaces @ axes(np.array([[0, 0, 0, 0, angle]]))[0] + side / 2
+    boxes = np.array([[*centre, *sides, angle + 180 * random.integers(2)] for centre in centres]).reshape(-1, 5)
+    boxes = boxes[(np.abs(to_polygons(boxes) - side / 2) < side / 2).all((1, 2))]
+    for box in boxes:
+        _draw_object(canvas, box, _KINDS["vehicle"], random.uniform(130, 255, 3))
+    return _finished(canvas, random, seed, boxes, ["vehicle"] * len(boxes))
 
 
 def write_scenes(folder: Path, splits: Mapping[str, range], width: int, height: int) -> None:
     """Draws a scene for each seed of each split, in DOTA's layout."""
     for split, seeds in splits.items():
         for seed in seeds:
-            pixels, scene = draw_scene(seed, width, height)
-            image = folder / split / "images" / f"{scene.name}.png"
-            if not image.exists():  # Rewriting it would make it a changed scene to convert.
-                write_bytes(image, cv2.imencode(".png", pixels[..., ::-1])[1].tobytes())
-            write_labels(folder / split / "labelTxt" / f"{scene.name}.txt", scene)
+            write_scene(folder / split, *draw_scene(seed, width, height))
+
+
+def write_scene(folder: Path, pixels: Pixels, scene: Scene) -> None:
+    """Adds an image and its labels to a folder in DOTA's layout."""
+    image = folder / "images" / f"{scene.name}.png"
+    if not image.exists():  # Rewriting it would make it a changed scene to convert.
+        write_bytes(image, cv2.imencode(".png", pixels[..., ::-1])[1].tobytes())
+    write_labels(folder / "labelTxt" / f"{scene.name}.txt", scene)
+
+
+def _finished(
+    canvas: Pixels, random: np.random.Generator, seed: int, boxes: Floats, names: list[str]
+) -> tuple[Pixels, Scene]:
+    pixels = np.clip(canvas + random.normal(0, 4, canvas.shape), 0, 255).astype(np.uint8)
+    return pixels, Scene(f"scene{seed:04}", "", None, to_polygons(boxes), tuple(names), np.zeros(len(names), bool))
 
 
 def _ground(random: np.random.Generator, width: int, height: int) -> Pixels:

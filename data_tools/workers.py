@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.sharedctypes import Synchronized
 from typing import TypeVar
 
 from data_tools.errors import InputError
@@ -25,10 +26,14 @@ def core_count() -> int:
 
 @dataclass(frozen=True)
 class Workers:
-    """Where jobs run: on ``count`` local processes, or on the Dask cluster whose ``scheduler`` has this address."""
+    """Where jobs run: on ``count`` local processes, or on the Dask cluster whose ``scheduler`` has this address.
+
+    Local processes take the ``gpus`` in turn, one each.
+    """
 
     count: int = 1
     scheduler: str | None = None
+    gpus: tuple[str, ...] = ()
 
     def run(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[tuple[Job, Result | InputError]]:
         """Each job with its result, or with what was wrong with its input, as they finish."""
@@ -36,7 +41,7 @@ class Workers:
         if self.scheduler and jobs:
             results = _on_cluster(guarded, jobs, self.scheduler)
         elif min(self.count, len(jobs)) > 1:
-            results = _on_processes(guarded, jobs, min(self.count, len(jobs)))
+            results = _on_processes(guarded, jobs, min(self.count, len(jobs)), self.gpus)
         else:
             results = enumerate(map(guarded, jobs))
         for index, result in progress(results, len(jobs), "scene"):
@@ -50,9 +55,12 @@ def _guarded(function: Callable[[Job], Result], job: Job) -> Result | InputError
         return error
 
 
-def _on_processes(function: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> Iterator[tuple[int, Result]]:
+def _on_processes(
+    function: Callable[[Job], Result], jobs: Sequence[Job], count: int, gpus: Sequence[str]
+) -> Iterator[tuple[int, Result]]:
     # Neither TensorFlow nor GDAL survives a fork.
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _take_gpu, (gpus, context.Value("i", 0)))
     try:
         futures = {pool.submit(function, job): index for index, job in enumerate(jobs)}
         for future in as_completed(futures):
@@ -61,6 +69,13 @@ def _on_processes(function: Callable[[Job], Result], jobs: Sequence[Job], count:
         raise InputError("a worker was killed, perhaps for memory; run again, with fewer --workers") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _take_gpu(gpus: Sequence[str], started: "Synchronized[int]") -> None:
+    if gpus:
+        with started.get_lock():
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpus[started.value % len(gpus)]
+            started.value += 1
 
 
 def _on_cluster(function: Callable[[Job], Result], jobs: Sequence[Job], address: str) -> Iterator[tuple[int, Result]]:

@@ -5,12 +5,16 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import shapely
+import tensorflow as tf
 from rasterio.transform import from_origin
 
-from data_tools.boxes import to_polygons
+from data_tools.boxes import from_polygons, to_polygons
 from data_tools.detections import Detections
 from data_tools.scenes import Scene
-from tfrsdet.settings import load_experiment
+from data_tools.synthetic import CLASSES, draw_scene
+from tfrsdet.experiment_files import load_experiment
+from tfrsdet.training.pipeline import pad_to_bucket
+from tfrsdet.training.targets import Targets
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
 
@@ -62,3 +66,11 @@ def write(path, text):
 def tiny_experiment(*overrides):
     narrow = ["network.width=16", "network.subnet_depth=1", "train.batch=2", "augment.crop=64"]
     return load_experiment("demo", [*narrow, *overrides])
+
+
+def drawn_batch(count, side):
+    images, scenes = zip(*(draw_scene(seed, side, side) for seed in range(count)), strict=True)
+    labels = [tf.constant([CLASSES.index(name) for name in scene.classes]) for scene in scenes]
+    boxes = [tf.constant(from_polygons(scene.polygons), tf.float32) for scene in scenes]
+    targets = [pad_to_bucket(Targets(*pair)) for pair in zip(boxes, labels, strict=True)]
+    return tf.stack(images)[None], Targets(*(tf.stack(field)[None] for field in zip(*targets, strict=True))), scenes

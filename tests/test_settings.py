@@ -2,7 +2,7 @@ import pytest
 
 from data_tools.errors import InputError
 from tests.support import write
-from tfrsdet.settings import load_experiment, named_experiments
+from tfrsdet.experiment_files import load_experiment, named_experiments
 
 
 @pytest.mark.parametrize("name", named_experiments())

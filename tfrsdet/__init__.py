@@ -23,17 +23,17 @@ __all__ = ["InputError", "iou", "load"]
 
 
 # The imports below wait until they are needed, so that the command line starts at once.
-def load(model: "str | Path" = "ships", runtime: "RuntimeName" = "auto") -> "Detector":
+def load(model: "str | Path" = "aerial", runtime: "RuntimeName" = "auto") -> "Detector":
     """A detector from a shipped model's name, a run folder, a model file or a SavedModel.
 
     Args:
         runtime: ``tensorflow``; ``openvino``, which is bfloat16 on a CPU that has it; or ``openvino-float32``. By
             default, the first where there is an NVIDIA GPU and the second otherwise.
     """
-    from tfrsdet.inference.detector import Detector
+    from tfrsdet.inference.scanner import detector_of
     from tfrsdet.models.stored import load_model
 
-    return Detector(load_model(model), runtime)
+    return detector_of(load_model(model), runtime)
 
 
 def iou(first: "ArrayLike", second: "ArrayLike") -> "Floats":

@@ -1,20 +1,18 @@
-"""Experiments: every setting, its default, and how a YAML file and ``--set`` change them."""
+"""Every setting of an experiment, and its default."""
 
-from collections.abc import Sequence
-from importlib import resources
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-import yaml
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from data_tools.errors import InputError
-from data_tools.files import read_yaml
 from data_tools.framing import Colouring
 
 Window = Literal["gaussian", "triangle"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
+Anchors = tuple[tuple[PositiveFloat, PositiveFloat], ...]
+Overlap = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Architecture = Literal["resnet50", "resnet18", "mobilenetv4_small", "darknet19"]
 Precision = Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"]
 
 
@@ -33,49 +31,99 @@ class DataSettings(Settings):
     scales: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)
     classes: tuple[str, ...] | None = None
     stretch: tuple[Percentile, Percentile] = Colouring().stretch
+    masks: bool = False
+    fit: PositiveInt | None = None
+    turn: float | None = Field(default=None, ge=1, le=360)
+    seed: NonNegativeInt = 0
 
     @pydantic.model_validator(mode="after")
     def _tiles_advance(self) -> Self:
         if self.mode == "tile" and self.overlap >= self.size:
             raise ValueError(f"the overlap ({self.overlap}) must be less than the tile size ({self.size})")
+        if self.mode != "tile" and (self.fit or self.turn):
+            raise ValueError("fit and turn need mode: tile")
         return self
 
 
-class NetworkSettings(Settings):
+class RotatedSettings(Settings):
     """The shape of the rotated detector. The defaults are the paper's network."""
 
-    backbone: Literal["resnet50", "resnet18", "mobilenetv4_small"] = "resnet50"
+    kind: Literal["rotated"] = "rotated"
+    backbone: Architecture = "resnet50"
     width: PositiveInt = 256
+    fusion: Literal["fpn", "bidirectional"] = "bidirectional"
+    first_level: int = Field(default=3, ge=2, le=3)
     top_level: int = Field(default=7, ge=5, le=7)
     batch_norm: bool = False
-    attention: Literal["mfsm", "mfsm_light"] = "mfsm"
+    attention: Literal["none", "se", "cbam", "mfsm", "mfsm_light"] = "mfsm"
     share_attention: bool = True
     subnet_depth: PositiveInt = 4
     share_subnets: bool = True
     separable_p3: bool = False
     output_kernel: Literal[1, 3] = 3
     objective: Literal["aligned", "paper"] = "aligned"
+    anchors: Anchors = ()
+    angle: Literal["regression", "csl"] = "csl"
     csl_window: Window = "gaussian"
     csl_radius: int = Field(default=6, ge=1, le=44)
-    nms_iou: float = Field(default=0.3, gt=0, le=1)
+    nms_iou: Overlap = 0.3
 
     @pydantic.model_validator(mode="after")
-    def _shared_subnets_are_alike(self) -> Self:
+    def _choices_go_together(self) -> Self:
         if self.share_subnets and (self.separable_p3 or self.batch_norm):
             raise ValueError("separable_p3 and batch_norm need share_subnets: false")
+        if self.anchors and self.objective != "paper":
+            raise ValueError("anchors need objective: paper; the aligned objective has none")
         return self
+
+    @property
+    def levels(self) -> range:
+        """The pyramid's levels; level ``n`` has the stride 2^n."""
+        return range(self.first_level, self.top_level + 1)
+
+
+class YoloSettings(Settings):
+    """YOLOv2. ``anchors`` are widths and heights in pixels; without any, training clusters five from its records."""
+
+    kind: Literal["yolov2"]
+    backbone: Architecture = "darknet19"
+    width: PositiveInt = 1024
+    anchors: Anchors = ()
+    nms_iou: Overlap = 0.45
+
+
+class ScanSettings(Settings):
+    """The scanning network: the feature maps of its three 6 x 6 convolutions, and its dropout."""
+
+    kind: Literal["scan"]
+    maps: tuple[PositiveInt, PositiveInt, PositiveInt] = (136, 272, 544)
+    dropout: float = Field(default=0.05, ge=0, lt=1)
+
+
+def kind_of(values: Any) -> Any:
+    """Which network some settings, parsed or not, describe."""
+    return values.get("kind", "rotated") if isinstance(values, dict) else getattr(values, "kind", "rotated")
+
+
+Rotated = Annotated[RotatedSettings, pydantic.Tag("rotated")]
+Yolo = Annotated[YoloSettings, pydantic.Tag("yolov2")]
+Scan = Annotated[ScanSettings, pydantic.Tag("scan")]
+NetworkSettings = Annotated[Rotated | Yolo | Scan, pydantic.Discriminator(kind_of)]
 
 
 class AugmentSettings(Settings):
     """The ranges that each training sample's random view is drawn from."""
 
     crop: int | None = Field(default=None, ge=64)
-    rotate: float = Field(default=0.6, ge=0, le=1)
+    rotate: Share = 0.6
     quarter_turns: bool = True
     flip: bool = True
     scale: tuple[PositiveFloat, PositiveFloat] = (0.64, 1.42)
     shift: NonNegativeFloat = 0.15
     colour: float = Field(default=0.3, ge=0, lt=1)
+    focus: Share = 0.0
+    mosaic: Share = 0.0
+    weather: Share = 0.0
 
 
 class TrainSettings(Settings):
@@ -85,6 +133,7 @@ class TrainSettings(Settings):
     steps: PositiveInt = 60_000
     batch: PositiveInt = 4
     accumulate: PositiveInt = 1
+    balance: bool = False
     optimizer: Literal["adamw", "muon"] = "adamw"
     rate: PositiveFloat = 2e-4
     warmup: NonNegativeInt = 200
@@ -106,84 +155,12 @@ class Experiment(Settings):
     """Everything that a run depends on, apart from its data."""
 
     data: DataSettings = DataSettings()
-    network: NetworkSettings = NetworkSettings()
+    network: NetworkSettings = RotatedSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
 
-
-def named_experiments() -> dict[str, Path]:
-    """The experiments installed with the package, by name."""
-    folder = Path(str(resources.files("tfrsdet.experiments")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
-def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
-    """Reads a named experiment or a YAML file, then applies ``section.key=value`` overrides."""
-    path = _locate(name, Path())
-    values = _read_with_bases(path, ())
-    for override in overrides:
-        values = _merged(values, _parse_override(override))
-    try:
-        return Experiment.model_validate(values)
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        keys = [str(part) for part in problem["loc"]]
-        setting = ".".join(keys[:2])
-        given = [text for text in overrides if f"{text.partition('=')[0]}.".startswith(f"{setting}.")]
-        where = f"--set {given[-1]}" if given else f"{path}:{_line_of(path, keys)}"
-        raise InputError(f"{where}: {_explain(problem['type'], problem['msg'], keys)}") from None
-
-
-def _explain(kind: str, message: str, keys: list[str]) -> str:
-    if kind != "extra_forbidden":
-        return f"{'.'.join(keys[:2])}: {message.removeprefix('Value error, ')}"
-    group = Experiment() if len(keys) == 1 else getattr(Experiment(), keys[0])
-    return f"unknown setting {'.'.join(keys)!r}; choose from {', '.join(type(group).model_fields)}"
-
-
-def _locate(name: str, folder: Path) -> Path:
-    named = named_experiments()
-    if name in named:
-        return named[name]
-    if (folder / name).is_file():
-        return folder / name
-    raise InputError(f"{name}: no such experiment; give a YAML file or one of {', '.join(named)}")
-
-
-def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in children:
-        raise InputError(f"{path}: the experiment is its own base")
-    values = read_yaml(path)
-    if "base" not in values:
-        return values
-    base = _locate(str(values.pop("base")), path.parent)
-    return _merged(_read_with_bases(base, (*children, path.resolve())), values)
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_groups = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both_groups else value
-    return merged
-
-
-def _parse_override(text: str) -> dict[str, Any]:
-    name, equals, value = text.partition("=")
-    section, dot, key = name.partition(".")
-    if not (equals and dot):
-        raise InputError(f"--set {text}: expected section.key=value, such as train.batch=8")
-    try:
-        return {section: {key: yaml.safe_load(value)}}
-    except yaml.YAMLError:
-        raise InputError(f"--set {text}: the value is not valid YAML") from None
-
-
-def _line_of(path: Path, keys: list[str]) -> int:
-    """The line of the deepest of the nested ``keys`` that the file spells out."""
-    node, line = yaml.compose(path.read_bytes(), yaml.SafeLoader), 1
-    for key in keys:
-        for name, child in node.value if isinstance(node, yaml.MappingNode) else ():
-            if name.value == key:
-                node, line = child, name.start_mark.line + 1
-    return line
+    @pydantic.model_validator(mode="after")
+    def _scanning_needs_tiles(self) -> Self:
+        if self.network.kind == "scan" and not (self.data.mode == "tile" and self.data.masks):
+            raise ValueError("the scanning network needs data.mode: tile and data.masks: true")
+        return self

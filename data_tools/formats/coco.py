@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydantic
+import shapely
 
 from data_tools.boxes import smallest_rectangle
 from data_tools.errors import InputError
@@ -32,6 +34,11 @@ class _Annotation(pydantic.BaseModel, allow_inf_nan=False):
     segmentation: list[list[float]] | list[float] | dict[str, Any] | None = None
     bbox: list[float] | None = None
     iscrowd: bool = False
+
+    def rings(self) -> list[Any]:
+        """The coordinates of each polygon. Some tools write a single one without the outer list."""
+        parts = self.segmentation if isinstance(self.segmentation, list) else []
+        return parts if all(isinstance(part, list) for part in parts) else [parts]
 
 
 class _Labels(pydantic.BaseModel):
@@ -74,8 +81,8 @@ def _scenes(folder: Folder, file: Path, labels: _Labels) -> list[Scene]:
             raise InputError(f"{where}: unknown class {annotation.category_id}")
         if annotation.image_id not in known_images:
             raise InputError(f"{where}: unknown image {annotation.image_id}")
-        corners = _corners(folder, annotation, where)
-        objects[annotation.image_id].append(Label(corners, names[annotation.category_id], annotation.iscrowd, where))
+        corners, name = _corners(folder, annotation, where), names[annotation.category_id]
+        objects[annotation.image_id].append(Label(corners, name, annotation.iscrowd, where, _outline(annotation)))
     split = split_named(file.stem) or folder.split_of(file)
     scenes = []
     for image in labels.images:
@@ -85,10 +92,14 @@ def _scenes(folder: Folder, file: Path, labels: _Labels) -> list[Scene]:
     return scenes
 
 
+def _outline(annotation: _Annotation) -> shapely.Geometry:
+    rings = (np.reshape(ring, (-1, 2)) for ring in annotation.rings() if len(ring) >= 6)
+    return shapely.MultiPolygon([shapely.Polygon(ring) for ring in rings])
+
+
 def _corners(folder: Folder, annotation: _Annotation, where: str) -> list[float]:
-    rings = annotation.segmentation if isinstance(annotation.segmentation, list) else []
-    numbers = [number for ring in rings for number in (ring if isinstance(ring, list) else [ring])]
-    if len(numbers) % 2:
+    numbers = [number for ring in annotation.rings() for number in ring]
+    if any(len(ring) % 2 for ring in annotation.rings()):
         raise InputError(f"{where}: a polygon has an odd number of coordinates")
     if numbers:
         return list(smallest_rectangle(parse_numbers(numbers, where)).ravel())

@@ -4,12 +4,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from data_tools.boxes import areas
@@ -50,6 +51,7 @@ class Label(NamedTuple):
     name: str
     difficult: bool
     where: str
+    outline: shapely.Geometry | None = None
 
 
 class Folder:
@@ -135,7 +137,11 @@ class Folder:
         usable = areas(polygons) > 1e-6
         self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]
         split = split or (self.split_of(image) if image else NO_SPLIT)
-        return Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult).keeping(usable)
+        scene = Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult)
+        if any(label.outline for label in labels):
+            outlines = [label.outline or plain for label, plain in zip(labels, scene.shapes, strict=True)]
+            scene = replace(scene, outlines=np.array(outlines, object))
+        return scene.keeping(usable)
 
     def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
         """The finished source. Classes that occur come in the given order, and any others after them by name."""

@@ -159,8 +159,8 @@ def _labels(
     window: Floats = np.concatenate([[0, 0], raster.size * square])
     pieces = ObjectCutter(corners, None).within(window)
     return [
-        Label(polygon / square, names[index], visible <= WHOLE_ABOVE, layer.where(index))
-        for index, polygon, visible in zip(
-            indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, strict=True
+        Label(polygon / square, names[index], visible <= WHOLE_ABOVE, layer.where(index), outline)
+        for index, polygon, visible, outline in zip(
+            indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, shapes[pieces.indices], strict=True
         )
     ]

@@ -5,8 +5,9 @@ import tensorflow as tf
 from data_tools.boxes import axes, normalise, to_polygons
 from tests.support import random_boxes
 from tfrsdet.geometry import csl
-from tfrsdet.geometry.coding import PRIOR_SHAPES, decode_boxes, encode_boxes, make_priors
-from tfrsdet.geometry.frames import long_side_first, probiou, upright_extents
+from tfrsdet.geometry.coding import decode_boxes, encode_boxes, make_priors, prior_shapes
+from tfrsdet.geometry.frames import long_side_first, probiou, steady_squares, upright_extents
+from tfrsdet.settings import RotatedSettings
 
 
 def logits_of(labels):
@@ -52,7 +53,7 @@ def test_only_squares_have_a_second_peak():
 
 
 def test_the_21_anchors():
-    priors = make_priors([tf.constant([2, 3])], [8], PRIOR_SHAPES["paper"])
+    priors = make_priors([tf.constant([2, 3])], [8], prior_shapes(RotatedSettings(objective="paper")))
     extents = priors.units.numpy()[:21]
     assert sorted(set(np.round(np.sqrt(extents.prod(1)).astype(float), 1))) == [32, 40.3, 50.8]
     assert sorted(set(np.round((extents[:, 0] / extents[:, 1]).astype(float), 2))) == [0.2, 0.33, 0.5, 1, 2, 3, 5]
@@ -60,14 +61,16 @@ def test_the_21_anchors():
 
 
 def test_aligned_offsets_by_hand():
-    priors = make_priors([tf.constant([1, 1])], [16], PRIOR_SHAPES["aligned"])
+    priors = make_priors([tf.constant([1, 1])], [16], prior_shapes(RotatedSettings(objective="aligned")))
     offsets = encode_boxes(tf.constant([[24.0, 0, 96, 48, 10]]), priors)
     np.testing.assert_allclose(offsets, [[0.5, -0.25, 0, np.log(2)]], atol=1e-6)
 
 
-@pytest.mark.parametrize("objective", PRIOR_SHAPES)
+@pytest.mark.parametrize("objective", ["aligned", "paper"])
 def test_decoding_undoes_encoding(objective):
-    priors = make_priors([tf.constant([3, 3]), tf.constant([2, 2])], [8, 16], PRIOR_SHAPES[objective])
+    priors = make_priors(
+        [tf.constant([3, 3]), tf.constant([2, 2])], [8, 16], prior_shapes(RotatedSettings(objective=objective))
+    )
     boxes = tf.constant(random_boxes(0, len(priors.centres)), tf.float32)
     np.testing.assert_allclose(decode_boxes(encode_boxes(boxes, priors), boxes[:, 4], priors), boxes, atol=1e-3)
 
@@ -86,3 +89,13 @@ def test_probiou_equals_the_matrix_formula():
     distance += np.log(np.linalg.det(mean) / np.sqrt(np.linalg.det(a) * np.linalg.det(b))) / 2
     ours = probiou(tf.constant(first, tf.float32), tf.constant(second, tf.float32))
     np.testing.assert_allclose(ours, 1 - np.sqrt(1 - np.exp(-distance)), atol=1e-4)
+
+
+def test_squares_and_circles_get_steady_angles():
+    boxes = [[0, 0, 20.2, 20, 70], [0, 0, 20.2, 20, -20], [0, 0, 22, 20, 33], [0, 0, 22, 20, 33], [0, 0, 40, 20, 70]]
+    steady = steady_squares(tf.constant(boxes, tf.float32), tf.constant([False, False, True, False, True])).numpy()
+    np.testing.assert_allclose(steady[:, 4], [-20, -20, 0, 33, 70])
+    np.testing.assert_allclose(steady[:, 2] * steady[:, 3], [404, 404, 440, 440, 800], rtol=1e-5)
+    assert (steady[:, 2] > steady[:, 3]).all()
+    two_peaks = 12 * csl.square_aware_labels(tf.constant([0.0, 0, 20, 20, 30]), 6) - 6
+    assert csl.is_round(tf.stack([two_peaks, tf.fill([180], -2.0)])).numpy().tolist() == [False, True]

@@ -10,12 +10,12 @@ from tests.support import UTM, write_raster
 from tfrsdet.evaluation.scores import score
 from tfrsdet.inference.scaling import Search, plan_grids
 from tfrsdet.models.stored import ModelInfo
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.settings import RotatedSettings
 
 PIXELS, SCENE = draw_scene(5000, 700, 500)
 RESIZING = ModelInfo(
     classes=("a",),
-    network=NetworkSettings(),
+    network=RotatedSettings(),
     framing=Framing(mode="resize", size=100, overlap=0),
     scale=0.5,
     resolution=1.0,

@@ -8,10 +8,10 @@ import pytest
 import tfrsdet
 from data_tools.framing import Framing
 from data_tools.synthetic import draw_scene
+from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.runtimes import choose_runtime, start_runtime
 from tfrsdet.models.building import new_network
 from tfrsdet.models.stored import Model, ModelInfo
-from tfrsdet.settings import load_experiment
 
 PIXELS = draw_scene(8000, 1500, 210)[0]
 

@@ -8,8 +8,8 @@ import tfrsdet
 from benchmarks.ceiling import ceiling, through_tiles
 from data_tools.sources import read_sources
 from tests.support import detections, scene_of, write
+from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.seams import TileDetections, merge_tiles
-from tfrsdet.settings import load_experiment
 
 LEFT, RIGHT = np.array([0.0, 0, 1024, 1024]), np.array([824.0, 0, 1848, 1024])
 

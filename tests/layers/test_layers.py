@@ -9,7 +9,7 @@ from tfrsdet.layers.attention import FeatureSelection
 from tfrsdet.layers.backbones import Backbone
 from tfrsdet.layers.blocks import NORM_EPSILON, NORM_MOMENTUM, Conv
 from tfrsdet.layers.depthwise import depthwise_conv
-from tfrsdet.layers.fusion import BidirectionalFusion
+from tfrsdet.layers.fusion import Fusion
 from tfrsdet.layers.heads import AngleLayer, flatten_levels
 from tfrsdet.layers.imagenet import load_imagenet
 
@@ -62,7 +62,7 @@ def test_fusion_takes_odd_sizes_and_carries_c3_up_to_p7():
     stages = [noise(1, side, side, 8) for side in (75, 38, 19)]
     with tf.GradientTape() as tape:
         tape.watch(stages)
-        levels = BidirectionalFusion(8, 7, norm=False)(stages)
+        levels = Fusion(8, range(3, 8), norm=False, bidirectional=True)(stages)
     assert [level.shape[1] for level in levels] == [75, 38, 19, 10, 5]
     assert np.abs(tape.gradient(levels[-1], stages[0])).max() > 0
 
@@ -73,7 +73,7 @@ def test_the_sparse_angle_layer_equals_the_dense_one(size, anchors):
     convolution = Conv(anchors * 180, size, norm=False, relu=False, initial_bias=0.3)
     dense = flatten_levels([convolution(level) for level in levels], 180).numpy()
     images, priors = np.indices(dense.shape[:2], np.int32).reshape(2, -1)
-    sparse = AngleLayer.over(levels, convolution).at(tf.constant(images), tf.constant(priors))
+    sparse = AngleLayer.over(levels, convolution, 180).at(tf.constant(images), tf.constant(priors))
     np.testing.assert_allclose(sparse, dense[images, priors], atol=1e-5)
 
 
@@ -81,15 +81,15 @@ def test_the_sparse_angle_layer_equals_the_dense_one(size, anchors):
 @pytest.mark.parametrize(
     ("name", "parameters", "widths"),
     [
-        ("resnet50", 23_508_032, [512, 1024, 2048]),
-        ("resnet18", 11_176_512, [128, 256, 512]),
-        ("mobilenetv4_small", 1_136_864, [64, 96, 128]),
+        ("resnet50", 23_508_032, [256, 512, 1024, 2048]),
+        ("resnet18", 11_176_512, [64, 128, 256, 512]),
+        ("mobilenetv4_small", 1_136_864, [32, 64, 96, 128]),
     ],
 )
 def test_backbones_have_their_published_shapes(name, parameters, widths):
     backbone = Backbone(name)
     stages = backbone(tf.zeros([1, 40, 40, 3], tf.uint8))
-    assert [tuple(stage.shape[2:]) for stage in stages] == list(zip([5, 3, 2], widths, strict=True))
+    assert [tuple(stage.shape[2:]) for stage in stages] == list(zip([10, 5, 3, 2], widths, strict=True))
     assert sum(np.prod(weight.shape) for weight in backbone.trainable_weights) == parameters
 
 

@@ -6,17 +6,20 @@ from data_tools.boxes import from_polygons, to_polygons
 from data_tools.drawing import fill_polygon
 from data_tools.framing import FILL
 from tfrsdet.settings import AugmentSettings
-from tfrsdet.training.augment import DRAWS, augment
+from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
+from tfrsdet.training.order import ANY_CLASS
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 STILL = AugmentSettings(rotate=0, quarter_turns=False, flip=False, scale=(1, 1), shift=0, colour=0)
 
 
-def view_of(image, boxes, settings, size, seed=0, function=augment, visible=1.0):
-    targets = Targets(tf.constant(boxes, tf.float32), tf.zeros(len(boxes), tf.int32))
+def view_of(image, boxes, settings, size, seed=0, function=augment, visible=1.0, window=None, label=ANY_CLASS):
+    targets = Targets(tf.constant(boxes, tf.float32), tf.range(len(boxes)) * (label != ANY_CLASS))
     extent, shares = tf.constant(image.shape[1::-1], tf.float32), tf.fill([len(boxes)], visible)
     draws = tf.constant(np.random.default_rng(seed).random(DRAWS), tf.float32)
-    pixels, moved = function(image, extent, targets, shares, tf.constant(1.0), draws, settings, size)
+    picture = Picture(tf.constant(image), extent, targets, shares, tf.constant(1.0))
+    common = draws, settings, size, tf.constant(window or [0, 0, size, size], tf.float32)
+    pixels, moved = function(picture, draw_view(picture, *common, label), *common)
     return pixels.numpy(), moved.boxes.numpy(), moved.labels.numpy()
 
 
@@ -70,3 +73,15 @@ def test_it_is_pure_and_the_same_under_xla():
     assert np.abs(plain[0].astype(int) - other[0]).mean() > 10
     np.testing.assert_allclose(plain[0], compiled[0], atol=1)
     np.testing.assert_allclose(plain[1], compiled[1], atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_focused_pane_shows_its_class_and_its_mask_follows(seed):
+    image, boxes = np.zeros((500, 600, 4), np.uint8), [[90, 400, 30, 10, 0], [450, 120, 30, 12, 0]]
+    image[114:126, 435:465] = (255, 255, 255, 2)
+    settings = AugmentSettings(colour=0, focus=1)
+    pixels, moved, labels = view_of(image, boxes, settings, 160, seed, window=[60, 0, 160, 160], label=1)
+    assert labels.tolist() == [PADDING, 1]
+    assert not pixels[:, :60].any()
+    assert set(np.unique(pixels[..., 3])) == {0, 2}
+    np.testing.assert_allclose(np.argwhere(pixels[..., 3]).mean(0)[::-1] + 0.5, moved[1, :2], atol=0.5)

@@ -16,6 +16,7 @@ from data_tools.synthetic import write_scenes
 from data_tools.workers import Workers
 from tests.support import tiny_experiment
 from tfrsdet.models.stored import load_model, read_arrays
+from tfrsdet.training.data import TrainingData
 from tfrsdet.training.pipeline import batches
 
 SETTINGS = ["network.width=16", "train.batch=2", "augment.crop=64", "train.optimizer=adamw", "train.checkpoint_every=4"]
@@ -41,7 +42,8 @@ def unbroken(data, tmp_path_factory):
 
 
 def test_a_batch_depends_only_on_its_step(data):
-    arguments = data, read_manifest(data), tiny_experiment("train.splits=[train, val]")
+    experiment = tiny_experiment("train.splits=[train, val]", "augment.mosaic=0.5", "augment.weather=0.5")
+    arguments = TrainingData(data, read_manifest(data), experiment), experiment
     whole = list(batches(*arguments).take(9).as_numpy_iterator())
     for (images, targets), later in zip(whole[5:], batches(*arguments, 5).as_numpy_iterator(), strict=False):
         np.testing.assert_array_equal(images, later[0])

@@ -8,30 +8,31 @@ import tensorflow as tf
 from data_tools.boxes import to_polygons
 from tests.support import random_boxes
 from tfrsdet.geometry import csl
-from tfrsdet.geometry.coding import PRIOR_SHAPES, decode_boxes, encode_boxes, make_priors
+from tfrsdet.geometry.coding import decode_boxes, encode_boxes, make_priors, prior_shapes
 from tfrsdet.geometry.frames import probiou
 from tfrsdet.layers.blocks import Conv
 from tfrsdet.layers.heads import AngleLayer
 from tfrsdet.models.rotated import Outputs
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.settings import RotatedSettings
 from tfrsdet.training import chunks
 from tfrsdet.training.assign import assign_aligned, assign_anchors
-from tfrsdet.training.losses import OBJECTIVES, aligned_objective, paper_objective
+from tfrsdet.training.losses import aligned_objective, paper_objective
 from tfrsdet.training.pipeline import pad_to_bucket
 from tfrsdet.training.targets import IGNORED, Targets
 
-SETTINGS = NetworkSettings()
+SETTINGS = RotatedSettings()
+OBJECTIVES = {"paper": paper_objective, "aligned": aligned_objective}
 
 
-def made_up(objective, side=96, spread=0.5):
-    random, strides, shapes = np.random.default_rng(0), (8, 16), PRIOR_SHAPES[objective]
+def made_up(objective, side=96, spread=0.5, depth=180):
+    random, strides, shapes = np.random.default_rng(0), (8, 16), prior_shapes(RotatedSettings(objective=objective))
     levels = [tf.constant(random.normal(size=(1, side // s, side // s, 4)), tf.float32) for s in strides]
-    convolution = Conv(len(shapes) * 180, 3, norm=False, relu=False)
+    convolution = Conv(len(shapes) * depth, 3, norm=False, relu=False)
     convolution(levels[1][:, :1, :1])
     convolution.kernel.assign(random.normal(0, 0.2, convolution.kernel.shape))
     priors = make_priors([tf.shape(level)[1:3] for level in levels], strides, shapes)
     logits, offsets = (tf.constant(random.normal(0, spread, (1, len(priors.centres), n)), tf.float32) for n in (2, 4))
-    return Outputs(logits, offsets, AngleLayer.over(levels, convolution), priors)
+    return Outputs(logits, offsets, AngleLayer.over(levels, convolution, depth), priors)
 
 
 def targets_of(boxes, labels=None):
@@ -95,7 +96,7 @@ def test_the_aligned_objective(monkeypatch):
     inside = shapely.intersects_xy(widened[:, None], outputs.priors.centres.numpy())
     rank = inside * (1 / (1 + np.exp(-logits.T[labels]))) ** 0.5 * overlap**6
     chosen = inside & (rank >= np.sort(rank)[:, -10:-9])
-    owners = (chosen * overlap).argmax(0)
+    owners = (chosen * (overlap + (rank == rank.max(1, keepdims=True)))).argmax(0)
     mine = chosen & (np.arange(11)[:, None] == owners)
     scale = (mine * overlap).max(1) / np.maximum((mine * rank).max(1), 1e-99)
     quality = (mine * rank * scale[:, None]).sum(0)
@@ -162,3 +163,19 @@ def test_a_sliver_is_neither_object_nor_background(objective):
     )
     assert 0 < sliver.classes < empty.classes < np.inf
     assert [float(loss) for loss in (*empty[1:], *sliver[1:])] == [0] * 4
+
+
+def test_a_regressed_angle_is_charged_for_the_whole_way_round():
+    settings, outputs = RotatedSettings(objective="paper", angle="regression"), made_up("paper", depth=1)
+    layer = outputs.angles
+    at_89 = outputs._replace(angles=layer._replace(kernel=layer.kernel * 0, bias=layer.bias * 0 + np.radians(89)))
+    near, wrapped = (paper_objective(at_89, targets_of([48, 48, 60, 20, angle]), settings) for angle in (87, -89))
+    np.testing.assert_allclose(
+        [near.angles, wrapped.angles], [4.5 * np.radians(2) ** 2, np.radians(178) - 1 / 18], 1e-3
+    )
+
+
+def test_a_small_object_on_a_larger_one_keeps_a_cell():
+    boxes = [[44, 44, 30, 24, 0], [50, 38, 6, 3, 0]]
+    assignment = assign_aligned(made_up("aligned", spread=0.01), targets_of(boxes))
+    assert {0, 1} == set(assignment.objects[assignment.quality > 0].numpy())

@@ -2,27 +2,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools.boxes import from_polygons
 from data_tools.framing import Framing
 from data_tools.synthetic import CLASSES, draw_scene
-from tests.support import tiny_experiment
-from tfrsdet.evaluation.scores import score
+from tests.support import drawn_batch, tiny_experiment
+from tfrsdet.evaluation.results import Results
+from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.detector import Detector
 from tfrsdet.models.building import new_network
 from tfrsdet.models.stored import Model, ModelInfo
-from tfrsdet.settings import TrainSettings, load_experiment
+from tfrsdet.settings import TrainSettings
 from tfrsdet.training import hardware
-from tfrsdet.training.pipeline import pad_to_bucket
 from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer, learning_rate
 from tfrsdet.training.targets import PADDING, Targets
-
-
-def drawn_batch(count, side):
-    images, scenes = zip(*(draw_scene(seed, side, side) for seed in range(count)), strict=True)
-    labels = [tf.constant([CLASSES.index(name) for name in scene.classes]) for scene in scenes]
-    boxes = [tf.constant(from_polygons(scene.polygons), tf.float32) for scene in scenes]
-    targets = [pad_to_bucket(Targets(*pair)) for pair in zip(boxes, labels, strict=True)]
-    return tf.stack(images)[None], Targets(*(tf.stack(field)[None] for field in zip(*targets, strict=True))), scenes
 
 
 def tiny_trainer(*overrides, precision="float32", xla=False):
@@ -77,9 +68,10 @@ def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
     assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(trainer.learnt, before, strict=True))
 
 
-@pytest.mark.parametrize(("name", "steps"), [("dota", 60), ("dota_paper", 100)])
-def test_resnet50_overfits_a_few_drawn_images(name, steps):
+@pytest.mark.parametrize(("name", "steps"), [("dota", 60), ("dota_paper", 100), ("yolov2", 60)])
+def test_resnet50_and_darknet19_overfit_a_few_drawn_images(name, steps):
     overrides = [f"train.steps={steps}", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
+    overrides += ["network.anchors=[[24, 24], [45, 45], [70, 35], [35, 70]]"] * (name == "yolov2")
     experiment, (images, targets, scenes) = load_experiment(name, overrides), drawn_batch(3, 96)
     tf.keras.utils.set_random_seed(0)
     tf.random.set_seed(None)
@@ -93,4 +85,5 @@ def test_resnet50_overfits_a_few_drawn_images(name, steps):
     info = ModelInfo(classes=CLASSES, network=experiment.network, framing=Framing(mode="tile", size=96, overlap=0))
     detector = Detector(Model(info, {weight.path: weight.numpy() for weight in network.weights}), "tensorflow")
     found = {index: detector.predict(image, 0.01) for index, image in enumerate(images[0].numpy())}
-    assert score(scenes, found, CLASSES).map_voc12 > 0.9
+    results = Results(scenes, found, CLASSES)
+    assert (results.made_upright() if info.upright else results).scores().map_voc12 > 0.9

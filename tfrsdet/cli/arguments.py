@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from data_tools.scenes import Source
     from data_tools.workers import Workers
     from tfrsdet.inference.scaling import Search
+    from tfrsdet.training.job import TrainingJob
 
 Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 
-LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers")
+LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers", "cutouts")
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 
@@ -72,6 +73,23 @@ def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | 
     return source
 
 
+def add_split(parser: argparse.ArgumentParser) -> None:
+    """The scenes to score."""
+    parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
+
+
+def read_split(arguments: argparse.Namespace) -> "Source":
+    """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
+    from data_tools.scenes import MISSING_IMAGES
+
+    source = read_source(arguments).in_split(arguments.split)
+    if not any(scene.image for scene in source.scenes):
+        source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
+    for line in source.notes.lines():
+        logger.warning(line)
+    return source
+
+
 def add_tiling(group: argparse._ActionsContainer) -> None:
     """Tiles and bands."""
     group.add_argument("--tile", type=bounded(int, 64), metavar="N", help="cut scenes into tiles of N pixels a side")
@@ -86,6 +104,9 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--scale", type=factor, metavar="F", help="scale scenes by F, then tile them")
     group.add_argument("--flips", action="store_true", help="also look at the three mirror images")
     group.add_argument("--zooms", type=listed(factor), default=(1.0,), metavar="F,G", help="look at several scales")
+    group.add_argument(
+        "--step", type=int, choices=(1, 2, 4), default=1, help="the scanning network's step in pixels (default: 1)"
+    )
     group.add_argument(
         "--runtime",
         choices=RUNTIMES,
@@ -108,11 +129,11 @@ def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
     group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see the same files")
 
 
-def workers_of(arguments: argparse.Namespace, default: int) -> "Workers":
+def workers_of(arguments: argparse.Namespace, default: int, gpus: Sequence[str] = ()) -> "Workers":
     """What ``add_workers`` asked for."""
     from data_tools.workers import Workers
 
-    return Workers(arguments.workers or default, arguments.scheduler)
+    return Workers(arguments.workers or default, arguments.scheduler, tuple(gpus))
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -125,3 +146,40 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change settings, as in train.batch=8",
     )
+
+
+def add_training(parser: argparse.ArgumentParser, out: str, out_help: str) -> None:
+    """An experiment, its records, and where the outcome goes."""
+    parser.add_argument("experiment", metavar="EXP", help="an experiment's name, or a YAML file")
+    parser.add_argument("--data", type=Path, required=True, metavar="RECORDS", help="the folder that convert wrote")
+    parser.add_argument("--out", type=Path, required=True, metavar=out, help=out_help)
+    parser.add_argument("--from", dest="start", metavar="MODEL", help=f"fine-tune {MODEL_HELP}")
+    parser.add_argument("--steps", type=bounded(int, 1), metavar="N", help="the length of the schedule")
+    add_overrides(parser)
+
+
+def job_of(arguments: argparse.Namespace) -> "TrainingJob":
+    """What ``add_training`` asked for."""
+    from tfrsdet.training.job import TrainingJob
+
+    steps = [f"train.steps={arguments.steps}"] if arguments.steps else []
+    return TrainingJob(arguments.experiment, (*arguments.set, *steps), arguments.data, arguments.out, arguments.start)
+
+
+def add_study(parser: argparse.ArgumentParser) -> None:
+    """Many runs of one experiment, and the labelled scenes that they are scored on."""
+    add_training(parser, "FOLDER", "the folder that gets a run for each network")
+    add_source(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--workers", type=bounded(int, 1), metavar="N", help="runs at a time (default: one a GPU, or else 1)"
+    )
+
+
+def study_workers(arguments: argparse.Namespace) -> "Workers":
+    """What ``add_study`` asked for."""
+    from data_tools.workers import Workers
+    from tfrsdet.inference.runtimes import visible_gpus
+
+    gpus = tuple(visible_gpus())
+    return Workers(arguments.workers or len(gpus) or 1, None, gpus)

@@ -1,7 +1,7 @@
 """Score a model, or anyone's Task 1 files, as DOTA's devkit does.
 
 examples:
-  tfrsdet evaluate ~/data/HRSC2016 --split test --model ships
+  tfrsdet evaluate ~/data/HRSC2016 --split test --model ships --report report.html
   tfrsdet evaluate ~/data/DOTA --detections results --json
 """
 
@@ -10,45 +10,70 @@ import dataclasses
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from tfrsdet.cli import arguments as shared
+from tfrsdet.cli.tables import print_table
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_source(parser)
-    parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
+    shared.add_split(parser)
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("--model", help=shared.MODEL_HELP)
     subject.add_argument("--detections", type=Path, metavar="FOLDER", help="a folder of Task1_<class>.txt files")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page with curves and mistakes")
+    parser.add_argument("--upright", action="store_true", help="score the upright boxes around labels and detections")
     shared.add_search(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
-    from data_tools.scenes import MISSING_IMAGES
-    from tfrsdet.evaluation.evaluate import evaluate_files, evaluate_model
+    from data_tools.files import check_ours, write_text
+    from data_tools.framing import Colouring
+    from tfrsdet.evaluation.evaluate import file_results, model_results
+    from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 
-    source = shared.read_source(arguments).in_split(arguments.split)
-    if not any(scene.image for scene in source.scenes):
-        source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
-    for line in source.notes.lines():
-        logger.warning(line)
-    if arguments.detections:
-        scores = evaluate_files(source, arguments.detections)
-    else:
-        scores = evaluate_model(source, tfrsdet.load(arguments.model, arguments.runtime), shared.search_of(arguments))
+    if arguments.report:
+        check_ours(arguments.report)
+    source = shared.read_split(arguments)
+    detector = tfrsdet.load(arguments.model, arguments.runtime) if arguments.model else None
+    search = shared.search_of(arguments)
+    results = model_results(source, detector, search) if detector else file_results(source, arguments.detections)
+    results = results.made_upright() if arguments.upright else results
+    scores = results.scores()
+    figures = {**dataclasses.asdict(scores), "upright": results.upright, "images_trained_on": results.seen}
+    if results.pixels is not None:
+        figures["pixels"] = pixel_rates(results.pixels, tuple(results.classes))
+    if detector or arguments.report:
+        mistakes = find_mistakes(results, detector.info.min_score if detector else scores.best_threshold or 0)
+        figures["threshold"] = mistakes.threshold
+        for name, rates in mistakes.rates().items():
+            figures["per_class"][name] |= rates._asdict()
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(scores)))
-        return
-    mean = f"mean, {scores.images} images"
-    width = max(map(len, [mean, *scores.per_class]))
-    print(f"{'class':<{width}}  objects  AP50 VOC07  AP50 VOC12  AP50:95")
-    rows = [
-        (name, each.objects, each.ap_voc07, each.ap_voc12, each.ap_50_95) for name, each in scores.per_class.items()
-    ]
-    rows.append((mean, sum(row[1] for row in rows), scores.map_voc07, scores.map_voc12, scores.map_50_95))
-    for name, objects, voc07, voc12, strict in rows:
-        print(f"{name:<{width}}  {objects:>7}  {100 * voc07:>10.2f}  {100 * voc12:>10.2f}  {100 * strict:>7.2f}")
+        print(json.dumps(figures))
+    else:
+        _print(figures)
+    if arguments.report:
+        from tfrsdet.evaluation.report import render_report
+
+        colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(search.bands)
+        subject = Path(arguments.model or arguments.detections).absolute().name
+        title = f"{subject} on {', '.join(path.absolute().name for path in arguments.sources)}"
+        write_text(arguments.report, render_report(title, results, scores, mistakes, colouring))
+        logger.info(f"The report is in {arguments.report}")
+
+
+def _print(figures: dict[str, Any]) -> None:
+    columns = ("ap_voc07", "ap_voc12", "ap_50_95")
+    rows = [[name, each["objects"], *map(each.get, columns)] for name, each in figures["per_class"].items()]
+    mean = f"mean, {figures['images']} images" + ", upright boxes" * figures["upright"]
+    rows.append([mean, sum(row[1] for row in rows), *(figures[f"m{column}"] for column in columns)])
+    print_table(["class", "objects", "AP50 VOC07", "AP50 VOC12", "AP50:95"], rows, 2)
+    if "pixels" in figures:
+        print()
+        rows = [[name, *rates.values()] for name, rates in figures["pixels"].items()]
+        print_table(["pixels", "completeness", "balanced accuracy"], rows, 2)

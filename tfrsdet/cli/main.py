@@ -12,7 +12,10 @@ from absl.flags import argparse_flags
 
 from data_tools.errors import InputError
 
-COMMANDS = ("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo")
+COMMANDS = (
+    *("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo"),
+    *("anchors", "features", "stress", "ablate", "ensemble"),
+)
 INTERRUPTED = 130
 
 

@@ -1,7 +1,8 @@
 """Find objects in images or whole satellite scenes.
 
 examples:
-  tfrsdet predict harbour.jpg --out found
+  tfrsdet predict airport.jpg --out found
+  tfrsdet predict harbour.tif --model ships --out found
   tfrsdet predict scenes/ --model run --bands 3,2,1 --format gpkg,csv --out found
 """
 
@@ -10,12 +11,12 @@ from pathlib import Path
 
 from tfrsdet.cli import arguments as shared
 
-FORMATS = ("json", "geojson", "gpkg", "csv", "yolo", "dota", "dota-task2", "picture")
+FORMATS = ("json", "geojson", "gpkg", "csv", "yolo", "dota", "dota-task2", "picture", "png", "geotiff")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
-    parser.add_argument("--model", default="ships", help=f"{shared.MODEL_HELP} (default: ships)")
+    parser.add_argument("--model", default="aerial", help=f"{shared.MODEL_HELP} (default: aerial)")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
     parser.add_argument(
         "--format",
@@ -31,20 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the lowest score to keep (default: the model's threshold, but 0.01 for dota)",
     )
     shared.add_search(parser)
-    shared.add_workers(parser, "1, which uses every core")
+    shared.add_workers(parser, "one a GPU, or else 1, which uses every core")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.listing import find_images
     from tfrsdet.inference.batch import predict_scenes
+    from tfrsdet.inference.runtimes import visible_gpus
 
+    gpus = visible_gpus() if arguments.runtime in ("auto", "tensorflow") else []
     predict_scenes(
         find_images(arguments.images),
         arguments.model,
         arguments.runtime,
         arguments.out,
         shared.search_of(arguments),
-        shared.workers_of(arguments, 1),
+        shared.workers_of(arguments, len(gpus) or 1, gpus),
         arguments.min_score,
         tuple(sorted(set(arguments.format))) if arguments.format else None,
     )

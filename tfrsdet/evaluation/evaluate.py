@@ -1,15 +1,23 @@
-"""Scores a model, or a folder of Task 1 files, on labelled scenes."""
+"""Gathers what a model finds in labelled scenes, or what a folder of Task 1 files says was found."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from data_tools.boxes import Ints, Pixels
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
 from data_tools.formats.tasks import read_task1
 from data_tools.inspection import check_stated_size
-from data_tools.scenes import Source, class_key, some_of
+from data_tools.labelling import class_mask
+from data_tools.likeness import KnownImages
+from data_tools.rasters import Raster
+from data_tools.scenes import Scene, Source, class_key, labels_among, some_of
 from data_tools.workers import Workers
-from tfrsdet.evaluation.scores import Scores, score
+from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.tile_results import locate_tile
@@ -18,8 +26,14 @@ from tfrsdet.models.stored import LOWEST_SCORE
 logger = logging.getLogger(__name__)
 
 
-def evaluate_model(source: Source, detector: Detector, search: Search) -> Scores:
-    """Scores the classes that both the model and the labels have, on every scene."""
+def model_results(
+    source: Source, detector: Detector, search: Search, alter: Callable[[Raster, int], Raster] | None = None
+) -> Results:
+    """For the classes that both the model and the labels have. A model of upright boxes gets upright labels.
+
+    Args:
+        alter: Changes the image of the scene with an index before it is searched.
+    """
     known = {class_key(name) for name in detector.classes}
     classes = [name for name in source.classes if class_key(name) in known]
     if not classes:
@@ -30,19 +44,44 @@ def evaluate_model(source: Source, detector: Detector, search: Search) -> Scores
         raise InputError(f"the images of {len(missing)} scenes are missing: {some_of(missing)}; see --images")
     search.tiling(detector.info)
 
+    trained_on, seen = KnownImages(detector.info.trained_on), []
+    pixels = np.zeros((len(classes) + 1,) * 2, np.int64)
+
     def detect(index: int) -> Detections:
         scene = source.scenes[index]
-        with detector.open(scene.image or Path(), search) as raster:
+        with detector.open(scene.image or Path(), search, scene.cutout) as raster:
             check_stated_size(scene, raster)
-            return detector.search(raster, search, LOWEST_SCORE, show_progress=True)
+            seen.extend([scene.name] if raster in trained_on else [])
+            found = detector.search(alter(raster, index) if alter else raster, search, LOWEST_SCORE, show_progress=True)
+        if found.class_map is not None:
+            pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
+        return replace(found, class_map=None)
 
-    results = dict(Workers().run(detect, range(len(source.scenes))))
-    raise_all([result for result in results.values() if isinstance(result, InputError)], "Nothing was scored.")
-    return score(source.scenes, {i: found for i, found in results.items() if isinstance(found, Detections)}, classes)
+    outcomes = dict(Workers().run(detect, range(len(source.scenes))))
+    raise_all([outcome for outcome in outcomes.values() if isinstance(outcome, InputError)], "Nothing was scored.")
+    if seen:
+        logger.warning(
+            f"the model was trained on {len(seen)} of these {len(source.scenes)} images, "
+            f"so its scores are too good: {some_of(seen)}"
+        )
+    found = {index: outcome for index, outcome in outcomes.items() if isinstance(outcome, Detections)}
+    results = Results(source.scenes, found, classes, pixels if pixels.any() else None, len(seen))
+    return results.made_upright() if detector.info.upright else results
 
 
-def evaluate_files(source: Source, folder: Path) -> Scores:
-    """Scores every class of the labels: one without a file has found nothing."""
+def _count_pixels(scene: Scene, class_map: Pixels, labels: Ints, classes: list[str]) -> Ints:
+    """By true and by given class. ``labels`` are those of the model's classes; any other class is background."""
+    truth = class_mask(scene.shapes, labels_among(scene.classes, classes), class_map.shape)
+    given = np.append(0, labels + 1).astype(np.uint8)[class_map]
+    if scene.area is not None:
+        labelled = class_mask(np.array([scene.area]), np.zeros(1, np.int64), class_map.shape) > 0
+        truth, given = truth[labelled], given[labelled]
+    side = len(classes) + 1
+    return np.array([np.bincount(given[truth == value], minlength=side) for value in range(side)])
+
+
+def file_results(source: Source, folder: Path) -> Results:
+    """For every class of the labels: one without a file has found nothing."""
     classes, by_scene = read_task1(folder)
     indices = {scene.name: index for index, scene in enumerate(source.scenes)}
     strays = [name for name in by_scene if name not in indices]
@@ -60,4 +99,6 @@ def evaluate_files(source: Source, folder: Path) -> Scores:
     for kind, names in notes.items():
         if names:
             logger.warning(f"{folder}: {kind}: {some_of(names)}")
-    return score(source.scenes, {indices[name]: by_scene[name] for name in by_scene if name in indices}, source.classes)
+    return Results(
+        source.scenes, {indices[name]: by_scene[name] for name in by_scene if name in indices}, source.classes
+    )

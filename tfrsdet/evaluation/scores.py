@@ -1,5 +1,6 @@
 """Average precision, computed as DOTA's official devkit does."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import shapely
 from data_tools.boxes import Bools, Floats, Ints
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.scenes import Scene, class_key
+from data_tools.scenes import Scene, labels_among
 from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
@@ -31,13 +32,28 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """The means over the classes that have objects to find, and each of those classes."""
+    """The means over the classes that have objects to find, and each of those classes.
+
+    Attributes:
+        best_threshold: The lowest score to keep for the best F1 over all objects; None if nothing was found.
+    """
 
     images: int
     map_voc07: float
     map_voc12: float
     map_50_95: float
     per_class: dict[str, ClassScores]
+    best_f1: float
+    best_threshold: float | None
+
+
+class Curve(NamedTuple):
+    """Down a class's ranked detections: the score, whether it is right, and the recall and precision so far."""
+
+    scores: Floats
+    right: Bools
+    recall: Floats
+    precision: Floats
 
 
 class _Matches(NamedTuple):
@@ -52,22 +68,35 @@ class _Matches(NamedTuple):
 
 def score(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]) -> Scores:
     """Scores the detections of each scene, by its index. Other classes than ``classes`` are left out."""
-    keys = {class_key(name): index for index, name in enumerate(classes)}
-    counts, parts, first_object = np.zeros(len(classes), int), [], 0
-    for index, scene in enumerate(scenes):
-        labels = _labels(scene.classes, keys)
-        counts += np.bincount(labels[~scene.difficult & (labels >= 0)], minlength=len(classes))
-        found = detections[index] if index in detections else Detections.joined([], ())
-        parts.append(_match(scene, labels, found, keys, first_object))
-        first_object += len(labels)
-    if not counts.any():
-        raise InputError("there is nothing to score: these scenes have no objects that are not difficult")
-    matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
-    per_class = {
-        name: _score_class(matches, label, int(counts[label])) for label, name in enumerate(classes) if counts[label]
-    }
+    per_class, at_half = {}, []
+    for name, (count, ranked) in _rank(scenes, detections, classes).items():
+        curves = [_curve(ranked, threshold, count) for threshold in IOU_THRESHOLDS]
+        areas = [ap_voc12(*curve[2:]) for curve in curves]
+        per_class[name] = ClassScores(
+            count, len(ranked.scores), ap_voc07(*curves[0][2:]), areas[0], float(np.mean(areas))
+        )
+        at_half.append(curves[0])
     means = np.mean([(each.ap_voc07, each.ap_voc12, each.ap_50_95) for each in per_class.values()], 0).tolist()
-    return Scores(len(scenes), means[0], means[1], means[2], per_class)
+    best = best_f1(at_half, sum(each.objects for each in per_class.values()))
+    return Scores(len(scenes), means[0], means[1], means[2], per_class, *best)
+
+
+def curves(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]) -> dict[str, Curve]:
+    """Each class's curve at IoU 0.5."""
+    ranking = _rank(scenes, detections, classes)
+    return {name: _curve(ranked, IOU_THRESHOLDS[0], count) for name, (count, ranked) in ranking.items()}
+
+
+def best_f1(each_class: Sequence[Curve], objects: int) -> tuple[float, float | None]:
+    """The best F1 that one threshold gives over all classes, and that threshold, midway to the next lower score."""
+    scores = np.concatenate([curve.scores for curve in each_class])
+    right = np.concatenate([curve.right for curve in each_class])
+    if not right.any():
+        return 0.0, None
+    levels, level_of = np.unique(-scores, return_inverse=True)
+    f1 = 2 * np.bincount(level_of, right).cumsum() / (objects + np.bincount(level_of).cumsum())
+    best = int(f1.argmax())
+    return float(f1[best]), math.floor(-1e4 * levels[best : best + 2].mean()) / 1e4
 
 
 def ap_voc07(recall: Floats, precision: Floats) -> float:
@@ -80,14 +109,9 @@ def ap_voc12(recall: Floats, precision: Floats) -> float:
     return float(np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1])
 
 
-def _labels(names: Sequence[str], keys: Mapping[str, int]) -> Ints:
-    indices = {name: keys.get(class_key(name), -1) for name in set(names)}
-    return np.array([indices[name] for name in names], np.int64)
-
-
-def _match(scene: Scene, truth_labels: Ints, found: Detections, keys: Mapping[str, int], first_object: int) -> _Matches:
+def _match(scene: Scene, truth_labels: Ints, found: Detections, classes: Sequence[str], first_object: int) -> _Matches:
     shapes, truths = to_shapes(found.polygons), to_shapes(scene.polygons)
-    labels = _labels(found.classes, keys)[found.labels]
+    labels = labels_among(found.classes, classes)[found.labels]
     rows, columns = nearby_pairs(shapes, labels, shapely.STRtree(truths), truth_labels)
     overlaps = paired_iou(shapes[rows], truths[columns], IOU_THRESHOLDS[0])
     order = np.lexsort((columns, -overlaps, rows))
@@ -102,19 +126,33 @@ def _match(scene: Scene, truth_labels: Ints, found: Detections, keys: Mapping[st
     return _Matches(labels, found.scores, objects, ious, difficult)
 
 
-def _score_class(matches: _Matches, label: int, count: int) -> ClassScores:
-    chosen = np.flatnonzero(matches.labels == label)
-    ranked = _Matches._make(field[chosen[np.argsort(-matches.scores[chosen], kind="stable")]] for field in matches)
-    curves = [_curve(ranked, threshold, count) for threshold in IOU_THRESHOLDS]
-    areas = [ap_voc12(*curve) for curve in curves]
-    return ClassScores(count, len(chosen), ap_voc07(*curves[0]), areas[0], float(np.mean(areas)))
+def _rank(
+    scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]
+) -> dict[str, tuple[int, _Matches]]:
+    """For each class that has objects to find: their number, and its detections from best to worst."""
+    counts, parts, first_object = np.zeros(len(classes), int), [], 0
+    for index, scene in enumerate(scenes):
+        labels = labels_among(scene.classes, classes)
+        counts += np.bincount(labels[~scene.difficult & (labels >= 0)], minlength=len(classes))
+        found = detections[index] if index in detections else Detections.joined([], ())
+        parts.append(_match(scene, labels, found, classes, first_object))
+        first_object += len(labels)
+    if not counts.any():
+        raise InputError("there is nothing to score: these scenes have no objects that are not difficult")
+    matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(-matches.scores, kind="stable")
+    return {
+        name: (int(counts[label]), _Matches._make(field[order[matches.labels[order] == label]] for field in matches))
+        for label, name in enumerate(classes)
+        if counts[label]
+    }
 
 
-def _curve(ranked: _Matches, threshold: float, count: int) -> tuple[Floats, Floats]:
-    """Recall and precision down the ranking. A detection has no second choice, and difficult objects do not count."""
+def _curve(ranked: _Matches, threshold: float, count: int) -> Curve:
+    """A detection has no second choice, and difficult objects do not count."""
     hits = ranked.ious > threshold
-    claims = np.where(hits, ranked.objects, -1)[~(hits & ranked.difficult)]
-    objects, first_claims = np.unique(claims, return_index=True)
-    true = np.zeros(len(claims))
-    true[first_claims[objects >= 0]] = 1
-    return true.cumsum() / count, true.cumsum() / np.arange(1, len(true) + 1)
+    counted = ~(hits & ranked.difficult)
+    objects, first_claims = np.unique(np.where(hits, ranked.objects, -1)[counted], return_index=True)
+    right = np.zeros(counted.sum(), bool)
+    right[first_claims[objects >= 0]] = True
+    return Curve(ranked.scores[counted], right, right.cumsum() / count, right.cumsum() / np.arange(1, len(right) + 1))

@@ -1,9 +1,13 @@
 """Priors, and the coding of a box's centre and sides relative to one."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
+
+from tfrsdet.settings import RotatedSettings
 
 ANCHOR_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
 ANCHOR_RATIOS = (1.0, 2.0, 1 / 2, 3.0, 1 / 3, 5.0, 1 / 5)
@@ -17,15 +21,17 @@ class PriorShape(NamedTuple):
     sides: tuple[float, float]
 
 
+def prior_shapes(settings: RotatedSettings) -> list[PriorShape]:
+    """One prior for the aligned objective, and for Eq. 11 its anchors. Those given in pixels repeat every octave."""
+    if settings.objective == "aligned":
+        return [PriorShape((2.0, 2.0), (6.0, 1.5))]
+    given = [(2 ** (math.log2(w * h) / 2 % 1), w / h) for w, h in settings.anchors]
+    return [_anchor(*shape) for shape in given or itertools.product(ANCHOR_SCALES, ANCHOR_RATIOS)]
+
+
 def _anchor(scale: float, ratio: float) -> PriorShape:
     width, height = 4 * scale * ratio**0.5, 4 * scale / ratio**0.5
     return PriorShape((width, height), (max(width, height), min(width, height)))
-
-
-PRIOR_SHAPES = {
-    "aligned": (PriorShape((2.0, 2.0), (6.0, 1.5)),),
-    "paper": tuple(_anchor(scale, ratio) for scale in ANCHOR_SCALES for ratio in ANCHOR_RATIOS),
-}
 
 
 class Priors(NamedTuple):
@@ -62,3 +68,13 @@ def decode_boxes(offsets: tf.Tensor, angles: tf.Tensor, priors: Priors) -> tf.Te
     centres = priors.centres + offsets[..., :2] * priors.units
     sides = priors.sides * tf.exp(tf.clip_by_value(offsets[..., 2:], -MAX_LOG_SIZE, MAX_LOG_SIZE))
     return tf.concat([centres, sides, angles[..., None]], -1)
+
+
+def regression_targets(boxes: tf.Tensor) -> tf.Tensor:
+    """[..., 5] boxes -> [..., 1] radians. They jump by pi where the angle wraps, which is what CSL avoids."""
+    return boxes[..., 4:] * (math.pi / 180)
+
+
+def regressed_angles(outputs: tf.Tensor) -> tf.Tensor:
+    """[..., 1] radians -> [...] degrees."""
+    return outputs[..., 0] * (180 / math.pi)

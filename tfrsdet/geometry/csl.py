@@ -1,11 +1,14 @@
 """Circular smooth labels: an angle as 180 classes whose neighbours are nearly right (section 3.3)."""
 
+import math
+
 import tensorflow as tf
 
 from tfrsdet.settings import Window
 
 BINS = 180
 DECODE_RADIUS = 12.0
+ROUND_BELOW = 0.3
 
 
 def wrap_degrees(angles: tf.Tensor) -> tf.Tensor:
@@ -45,3 +48,10 @@ def decode_angles(logits: tf.Tensor) -> tf.Tensor:
     offsets = _offsets(peaks)
     weights = tf.sigmoid(logits) * tf.cast(tf.abs(offsets) <= DECODE_RADIUS, tf.float32)
     return wrap_degrees(peaks + tf.reduce_sum(weights * offsets, -1) / (tf.reduce_sum(weights, -1) + 1e-12))
+
+
+def is_round(logits: tf.Tensor) -> tf.Tensor:
+    """[..., 180] -> [...]: whether the bins favour no direction, even when quarter turns count as the same one."""
+    weights, phases = tf.sigmoid(logits), tf.range(-90.0, 90.0) * (4 * math.pi / 180)
+    x, y = (tf.reduce_sum(weights * wave(phases), -1) for wave in (tf.cos, tf.sin))
+    return tf.sqrt(x * x + y * y) < ROUND_BELOW * tf.reduce_sum(weights, -1)

@@ -6,6 +6,9 @@ import tensorflow as tf
 
 from tfrsdet.geometry.csl import wrap_degrees
 
+SQUARE_FROM, ROUND_FROM = 0.95, 0.85
+# A square's first side stays this much the longer, so that rounding never swaps the two.
+_SQUARE_LEAD = 1.003
 _EPSILON = 1e-7
 
 
@@ -33,6 +36,20 @@ def long_side_first(boxes: tf.Tensor) -> tf.Tensor:
     x, y, w, h, angle = tf.unstack(boxes, 5, -1)
     angle = wrap_degrees(tf.where(w < h, angle + 90, angle))
     return tf.stack([x, y, tf.maximum(w, h), tf.minimum(w, h), angle], -1)
+
+
+def steady_squares(boxes: tf.Tensor, round_shape: tf.Tensor | bool) -> tf.Tensor:
+    """[..., 5] boxes whose angles noise cannot flip: a near square's is in [-45, 45), and a round object's is 0."""
+    x, y, w, h, angle = tf.unstack(boxes, 5, -1)
+    upright = (h >= ROUND_FROM * w) & round_shape
+    side, turn = tf.sqrt(w * h), tf.where(upright, 0.0, wrap_degrees(2 * angle) / 2)
+    squares = tf.stack([x, y, side * _SQUARE_LEAD, side / _SQUARE_LEAD, turn], -1)
+    return tf.where((upright | (h >= SQUARE_FROM * w))[..., None], squares, boxes)
+
+
+def upright_boxes(boxes: tf.Tensor) -> tf.Tensor:
+    """The enclosing upright boxes of [..., 5] boxes, as (cx, cy, width, height, 0)."""
+    return tf.concat([boxes[..., :2], upright_extents(boxes), tf.zeros_like(boxes[..., 4:])], -1)
 
 
 def upright_extents(boxes: tf.Tensor) -> tf.Tensor:

@@ -1,14 +1,10 @@
 """Exact polygon overlap on Shapely: the one routine under NMS, merging and scoring. It needs no TensorFlow."""
 
-from typing import Any
-
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from data_tools.boxes import Floats, Ints, to_polygons
-
-Shapes = NDArray[Any]
+from data_tools.boxes import Floats, Ints, Shapes, to_polygons
 
 
 def to_shapes(polygons: Floats) -> Shapes:

@@ -18,9 +18,10 @@ from data_tools.ledger import Ledger
 from data_tools.names import unique_names
 from data_tools.workers import Workers
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.outputs import DEFAULT_FORMATS, SCENE_FORMATS, TASK_FORMATS, place_of
-from tfrsdet.inference.runtimes import RuntimeName
+from tfrsdet.inference.outputs import DEFAULT_FORMATS, PIXEL_FORMATS, SCENE_FORMATS, TASK_FORMATS, place_of
+from tfrsdet.inference.runtimes import RuntimeName, choose_runtime
 from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scanner import detector_of
 from tfrsdet.models.stored import LOWEST_SCORE, load_model, locate_model
 
 CLASSES_FILE = "classes.txt"
@@ -66,6 +67,7 @@ class Request:
     min_score: float | None
     formats: tuple[str, ...] | None
     out: Path
+    scans: bool
 
     @property
     def settings(self) -> str:
@@ -74,7 +76,7 @@ class Request:
 
     def scene_formats(self) -> list[str]:
         """The formats that have a file a scene."""
-        return [name for name in self.formats or DEFAULT_FORMATS if name in SCENE_FORMATS]
+        return [name for name in self.formats or DEFAULT_FORMATS + PIXEL_FORMATS * self.scans if name in SCENE_FORMATS]
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class SceneJob:
             if any(kind.is_map for kind in formats):
                 place_of(raster)  # Fails now rather than after the search.
             earlier = _Finished.read(request.out, self.name)
-            if earlier and (earlier.settings, earlier.image) == (request.settings, stamp):
+            if earlier and not request.scans and (earlier.settings, earlier.image) == (request.settings, stamp):
                 found = earlier.detections(detector.classes)
             else:
                 found = detector.search(raster, request.search, floor, show_progress=True)
@@ -144,7 +146,13 @@ def predict_scenes(
     """Writes every readable scene's results, and then fails if there was any other."""
     model = load_model(model_name)
     search.tiling(model.info)
-    request = Request(locate_model(model_name), model.digest(), runtime, search, min_score, formats, out.absolute())
+    scans, runtime = model.info.network.kind == "scan", choose_runtime(runtime)
+    if not scans and set(formats or ()) & set(PIXEL_FORMATS):
+        raise InputError(
+            f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"
+        )
+    path = locate_model(model_name)
+    request = Request(path, model.digest(), runtime, search, min_score, formats, out.absolute(), scans)
     classes, task_numbers = model.info.classes, [TASK_FORMATS[name] for name in formats or () if name in TASK_FORMATS]
 
     ledger = Ledger.of(out)
@@ -178,7 +186,7 @@ def _detector(path: Path, digest: str, runtime: RuntimeName) -> Detector:
     model = load_model(path)
     if model.digest() != digest:
         raise InputError(f"{path}: changed while it was in use; predict with a copy of a model that is still training")
-    return Detector(model, runtime)
+    return detector_of(model, runtime)
 
 
 def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:

@@ -46,7 +46,7 @@ class Detector:
 
         Args:
             min_score: The lowest score to return; by default the model's own threshold.
-            **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips`` and ``zooms``, as ``Search`` describes.
+            **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``; see ``Search``.
 
         Raises:
             InputError: The image cannot be read, or its bands are unclear.
@@ -55,12 +55,13 @@ class Detector:
         with self.open(Path(image) if isinstance(image, str | os.PathLike) else np.asarray(image), options) as raster:
             return self.search(raster, options, self.info.min_score if min_score is None else min_score)
 
-    def open(self, image: Path | NDArray[Any], search: Search) -> Raster:
+    def open(self, image: Path | NDArray[Any], search: Search, opaque: bool = False) -> Raster:
         """The image, to be coloured as the model's training scenes were."""
-        return Raster(image, self.info.framing.colouring.with_bands(search.bands))
+        return Raster(image, self.info.framing.colouring.with_bands(search.bands), opaque)
 
     def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
         """As ``predict``, for an open raster."""
+        search.tiling(self.info)
         grids = plan_grids(raster, self.info, search)
         if grids is None:
             pixels = raster.read()
@@ -99,7 +100,7 @@ class Detector:
 
     def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool) -> Detections:
         tiles = list(self.by_tile(raster, grid, flips, min_score, show_progress))
-        merged = merge_tiles(tiles, grid.size, self.classes, self.info.network.nms_iou)
+        merged = merge_tiles(tiles, grid.size, self.classes, self.info.nms_iou)
         return merged.moved(np.divide(raster.size, grid.size))
 
     def _in_batch(self, images: Pixels, flips: bool, min_score: float) -> list[Detections]:
@@ -113,7 +114,7 @@ class Detector:
         return [self._suppress(list(answers)) for answers in zip(*views, strict=True)]
 
     def _suppress(self, views: list[Detections]) -> Detections:
-        return suppress(Detections.joined(views, self.classes), self.info.network.nms_iou)
+        return suppress(Detections.joined(views, self.classes), self.info.nms_iou)
 
 
 def _batches(tiles: Iterator[Tile], size: int) -> Iterator[list[Tile]]:

@@ -41,9 +41,9 @@ class OpenVinoRuntime:
         self._compiled = core.compile_model(_converted(core, digest, trace), "CPU", options)
         self._in_use = threading.Lock()
 
-    def __call__(self, images: Pixels, min_score: float) -> list[NDArray[Any]]:
+    def __call__(self, images: Pixels, *numbers: float) -> list[NDArray[Any]]:
         with self._in_use:
-            return list(self._compiled([images, np.array(min_score, np.float32)]).values())
+            return list(self._compiled([images, *(np.array(number, np.float32) for number in numbers)]).values())
 
 
 def _converted(core: openvino.Core, digest: str, trace: Callable[[], Any]) -> openvino.Model:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from data_tools.detections import Detections
 from data_tools.drawing import picture
 from data_tools.errors import InputError
-from data_tools.formats import maps, tables, yolo
+from data_tools.formats import class_maps, maps, tables, yolo
 from data_tools.georeference import Georeference
-from data_tools.listing import PICTURE_SUFFIX
+from data_tools.listing import CLASS_PNG_SUFFIX, CLASS_TIFF_SUFFIX, PICTURE_SUFFIX
 from data_tools.rasters import Raster
 
 
@@ -37,7 +37,12 @@ SCENE_FORMATS = {
     "gpkg": SceneFormat(".gpkg", lambda raster, found: maps.to_geopackage(found, place_of(raster)), True),
     "yolo": SceneFormat(".txt", lambda raster, found: yolo.to_text(found, raster.size).encode()),
     "picture": SceneFormat(PICTURE_SUFFIX, picture),
+    "png": SceneFormat(CLASS_PNG_SUFFIX, class_maps.to_png),
+    "geotiff": SceneFormat(CLASS_TIFF_SUFFIX, class_maps.to_geotiff, True),
 }
+
+# These need the scanning network, which writes them by default.
+PIXEL_FORMATS = ("png", "geotiff")
 
 # Formats with one file a class for all scenes, and their numbers among DOTA's tasks.
 TASK_FORMATS = {"dota": 1, "dota-task2": 2}

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from data_tools.boxes import Bools, Floats, Ints, enclose, to_polygons
+from data_tools.boxes import Bools, Floats, Ints, Shapes, enclose, to_polygons
 from data_tools.detections import Detections
 from tfrsdet.geometry.nms import suppress
-from tfrsdet.geometry.overlap import Shapes, nearby_pairs, paired_iou, to_shapes
+from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
 
 AGREEMENT = 0.4
 # A box may be cut if it comes this near to a seam, in pixels plus a share of its length: pieces often stop short.

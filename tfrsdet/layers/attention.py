@@ -1,10 +1,12 @@
-"""The multi-feature selection module, MFSM (section 3.2, Figure 5)."""
+"""The multi-feature selection module, MFSM (section 3.2, Figure 5), and the modules that Table 2 sets beside it."""
 
 from typing import Any
 
 import tensorflow as tf
 
 from tfrsdet.layers.blocks import Block, Chain, Conv
+
+REDUCTION = 16
 
 
 class FeatureSelection(Block):
@@ -23,3 +25,37 @@ class FeatureSelection(Block):
     def call(self, features: tf.Tensor) -> tf.Tensor:
         attention = tf.sigmoid(self.phi(features))
         return attention * features + features
+
+
+class SqueezeExcitation(Block):
+    """SE (Hu et al., 2018): each channel is weighted by a small network's answer to all the channels' means."""
+
+    def __init__(self, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.bottleneck = _bottleneck(width)
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return features * tf.sigmoid(self.bottleneck(tf.reduce_mean(features, [1, 2], keepdims=True)))
+
+
+class BlockAttention(Block):
+    """CBAM (Woo et al., 2018): channels, and then pixels, are weighted by their means and maxima."""
+
+    def __init__(self, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.bottleneck = _bottleneck(width)
+        self.spatial = Conv(1, 7, norm=False, relu=False, name="spatial")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        pools = tf.reduce_mean, tf.reduce_max
+        features *= tf.sigmoid(sum(self.bottleneck(pool(features, [1, 2], keepdims=True)) for pool in pools))
+        return features * tf.sigmoid(self.spatial(tf.concat([pool(features, 3, keepdims=True) for pool in pools], 3)))
+
+
+# One of these feeds both subnets, whereas each subnet has an MFSM of its own.
+SHARED_ATTENTION = {"se": SqueezeExcitation, "cbam": BlockAttention}
+
+
+def _bottleneck(width: int) -> Chain:
+    squeeze = Conv(max(width // REDUCTION, 8), norm=False, name="squeeze")
+    return Chain([squeeze, Conv(width, norm=False, relu=False, name="excite")], name="bottleneck")

@@ -1,4 +1,4 @@
-"""ImageNet backbones. Each turns RGB images into the feature maps C3, C4 and C5, at strides 8, 16 and 32."""
+"""Backbones. Each turns RGB images into the feature maps C2 to C5, at strides 4 to 32."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from tfrsdet.layers.blocks import Block, Chain, Conv
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+DARKNET_LEAK = 0.1
 
 
 class ImageNetConv(Conv):
@@ -41,6 +42,13 @@ class StemPool(keras.layers.Layer):
         return tf.nn.max_pool2d(tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
 
 
+class HalvingPool(keras.layers.Layer):
+    """Darknet's 2 x 2 max pool."""
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.nn.max_pool2d(features, 2, 2, "SAME")
+
+
 class Backbone(Block):
     """A stem and four stages. Takes [batch, height, width, 3] RGB from 0 to 255."""
 
@@ -56,11 +64,11 @@ class Backbone(Block):
         for stage in self.stages:
             features = stage(features, training=training)
             outputs.append(features)
-        return outputs[-3:]
+        return outputs[1:]
 
-    def convolutions(self) -> list[ImageNetConv]:
+    def convolutions(self) -> list[Conv]:
         """Every layer that has weights."""
-        return [layer for layer in self._flatten_layers() if isinstance(layer, ImageNetConv)]
+        return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
 
     def freeze(self, stages: int, norm: bool) -> None:
         """Stops training the first ``stages``, of which the stem is one, and all batch norm if ``norm``."""
@@ -125,15 +133,28 @@ def _inverted_bottleneck(stage: int, index: int, width: int, first: int, expande
     return Residual(branch, None, relu=False, name=name) if index else Chain(branch, name=name)
 
 
+def _darknet19() -> Iterator[list[keras.layers.Layer]]:
+    """Its 18 convolutions before the classifier: in each stage, 3 x 3 ones alternate with 1 x 1 ones half as wide."""
+
+    def stage(width: int, depth: int) -> list[keras.layers.Layer]:
+        shapes = [(width // 2, 1) if index % 2 else (width, 3) for index in range(depth)]
+        return [Conv(*shape, leak=DARKNET_LEAK, name=f"conv{width}_{index}") for index, shape in enumerate(shapes)]
+
+    yield [*stage(32, 1), HalvingPool(), *stage(64, 1)]
+    for width, depth in ((128, 3), (256, 3), (512, 5), (1024, 5)):
+        yield [HalvingPool(), *stage(width, depth)]
+
+
 class Architecture(NamedTuple):
-    """A backbone's layers, and the Hugging Face repository of its ImageNet weights."""
+    """A backbone's layers, and the Hugging Face repository of its ImageNet weights, if there are any."""
 
     stages: Callable[[], Iterator[list[keras.layers.Layer]]]
-    repository: str
+    repository: str | None
 
 
 ARCHITECTURES = {
     "resnet50": Architecture(lambda: _resnet((3, 4, 6, 3), bottleneck=True), "timm/resnet50.tv_in1k"),
     "resnet18": Architecture(lambda: _resnet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.tv_in1k"),
     "mobilenetv4_small": Architecture(_mobilenetv4_small, "timm/mobilenetv4_conv_small.e2400_r224_in1k"),
+    "darknet19": Architecture(_darknet19, None),
 }

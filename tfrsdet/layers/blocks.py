@@ -40,6 +40,7 @@ class Conv(keras.layers.Layer):
 
     Args:
         filters: Output channels, or None for a depthwise convolution.
+        leak: The ReLU's slope below zero.
         deviation: Of the initial kernel; by default He's.
     """
 
@@ -51,13 +52,14 @@ class Conv(keras.layers.Layer):
         *,
         norm: bool = True,
         relu: bool = True,
+        leak: float = 0.0,
         deviation: float | None = None,
         initial_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.filters, self.size, self.stride = filters, size, stride
-        self.norm, self.relu = norm, relu
+        self.norm, self.relu, self.leak = norm, relu, leak
         self.deviation, self.initial_bias = deviation, initial_bias
         self.norm_is_frozen = False
 
@@ -71,8 +73,8 @@ class Conv(keras.layers.Layer):
         self.bias = self._weight("bias", (outputs,), keras.initializers.Constant(self.initial_bias))
         if self.norm:
             self.gamma = self._weight("gamma", (outputs,), "ones")
-            self.mean = self._weight("mean", (outputs,), "zeros", trainable=False)
-            self.variance = self._weight("variance", (outputs,), "ones", trainable=False)
+            self.mean = _statistic("mean", outputs, "zeros")
+            self.variance = _statistic("variance", outputs, "ones")
 
     def freeze_norm(self) -> None:
         """Keeps batch norm's statistics, scale and shift as they are."""
@@ -85,18 +87,19 @@ class Conv(keras.layers.Layer):
         else:
             kernel, bias = self._folded()
             features = tf.nn.bias_add(self._convolve(features, kernel), tf.cast(bias, features.dtype))
-        return tf.nn.relu(features) if self.relu else features
+        if not self.relu:
+            return features
+        return tf.nn.leaky_relu(features, self.leak) if self.leak else tf.nn.relu(features)
 
-    def _weight(self, name: str, shape: tuple[int, ...], initializer: Any, trainable: bool = True) -> keras.Variable:
-        return self.add_weight(name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False)
+    def _weight(self, name: str, shape: tuple[int, ...], initializer: Any) -> keras.Variable:
+        return self.add_weight(name=name, shape=shape, initializer=initializer, autocast=False)
 
     def _folded(self) -> tuple[tf.Tensor, tf.Tensor]:
         if not self.norm:
             return self.kernel.value, self.bias.value
         scale = self.gamma.value * tf.math.rsqrt(self.variance.value + NORM_EPSILON)
-        return self.kernel.value * (
-            scale if self.filters else scale[:, None]
-        ), self.bias.value - self.mean.value * scale
+        kernel = self.kernel.value * (scale if self.filters else scale[:, None])
+        return kernel, self.bias.value - self.mean.value * scale
 
     def _convolve(self, features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         kernel, strides = tf.cast(kernel, features.dtype), [1, self.stride, self.stride, 1]
@@ -115,3 +118,9 @@ class Conv(keras.layers.Layer):
         self.mean.assign_add((1 - NORM_MOMENTUM) * (mean - self.mean.value))
         self.variance.assign_add((1 - NORM_MOMENTUM) * (variance - self.variance.value))
         return features
+
+
+def _statistic(name: str, size: int, initializer: str) -> keras.Variable:
+    """Under a strategy, each device updates a copy of its own, and reading it from outside gives their mean."""
+    options = {"trainable": False, "autocast": False, "aggregation": "mean", "synchronization": "on_read"}
+    return keras.Variable(initializer, (size,), "float32", name=name, **options)

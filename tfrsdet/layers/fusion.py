@@ -6,20 +6,21 @@ import tensorflow as tf
 
 from tfrsdet.layers.blocks import Block, Conv
 
-FIRST_LEVEL = 3
+LAST_STAGE = 5
 
 
 class TopDownPyramid(Block):
-    """RetinaNet's pyramid before its last 3 x 3 convolutions: C3 to C5 -> P3 to P``top_level``."""
+    """RetinaNet's pyramid before its last 3 x 3 convolutions: the backbone's stages -> one map for each level."""
 
-    def __init__(self, width: int, top_level: int, norm: bool, **kwargs: Any) -> None:
+    def __init__(self, width: int, levels: range, norm: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.laterals = [Conv(width, norm=norm, relu=norm, name=f"lateral{level}") for level in (3, 4, 5)]
-        self.extras = [Conv(width, 3, 2, norm=norm, relu=norm, name=f"p{level}") for level in range(6, top_level + 1)]
+        self.laterals = [Conv(width, norm=norm, relu=norm, name=f"lateral{n}") for n in levels if n <= LAST_STAGE]
+        self.extras = [Conv(width, 3, 2, norm=norm, relu=norm, name=f"p{n}") for n in levels if n > LAST_STAGE]
 
     def call(self, stages: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
-        levels = [lateral(stage, training=training) for lateral, stage in zip(self.laterals, stages, strict=True)]
-        for index in (1, 0):
+        pairs = zip(self.laterals, stages[-len(self.laterals) :], strict=True)
+        levels = [lateral(stage, training=training) for lateral, stage in pairs]
+        for index in reversed(range(len(levels) - 1)):
             levels[index] += _upsample(levels[index + 1], like=levels[index])
         source = stages[-1]
         for extra in self.extras:
@@ -28,15 +29,17 @@ class TopDownPyramid(Block):
         return levels
 
 
-class BidirectionalFusion(Block):
-    """The pyramid, then the paper's bottom-up path: P3' = conv(P3); Pi' = conv(Pi) + stride-2 conv(P(i-1)')."""
+class Fusion(Block):
+    """The pyramid, then the paper's bottom-up path: P3' = conv(P3); Pi' = conv(Pi) + stride-2 conv(P(i-1)').
 
-    def __init__(self, width: int, top_level: int, norm: bool, **kwargs: Any) -> None:
+    Unless it is ``bidirectional``, the last term is left out, which makes it a plain FPN.
+    """
+
+    def __init__(self, width: int, levels: range, norm: bool, bidirectional: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        levels = range(FIRST_LEVEL, top_level + 1)
-        self.pyramid = TopDownPyramid(width, top_level, norm, name="pyramid")
-        self.smooths = [Conv(width, 3, norm=norm, relu=norm, name=f"smooth{level}") for level in levels]
-        self.downs = [Conv(width, 3, 2, norm=norm, relu=norm, name=f"down{level}") for level in levels[1:]]
+        self.pyramid = TopDownPyramid(width, levels, norm, name="pyramid")
+        self.smooths = [Conv(width, 3, norm=norm, relu=norm, name=f"smooth{n}") for n in levels]
+        self.downs = [Conv(width, 3, 2, norm=norm, relu=norm, name=f"down{n}") for n in levels[1:] if bidirectional]
 
     def call(self, stages: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
         pyramid = self.pyramid(stages, training=training)

@@ -1,38 +1,44 @@
 """The two subnets, and the angle layer that is computed only where it is asked for (sections 3 and 3.3)."""
 
+from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfrsdet.geometry.csl import BINS
 from tfrsdet.layers.attention import FeatureSelection
 from tfrsdet.layers.blocks import Block, Chain, Conv
-from tfrsdet.layers.fusion import FIRST_LEVEL
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.settings import RotatedSettings
 
 
 class Subnet(Block):
     """One task's MFSM and hidden convolutions, applied to every level of the pyramid."""
 
-    def __init__(self, settings: NetworkSettings, **kwargs: Any) -> None:
+    def __init__(self, settings: RotatedSettings, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        levels = range(FIRST_LEVEL, settings.top_level + 1)
+        levels = settings.levels
         self.selections = [
             FeatureSelection(settings.width, settings.attention == "mfsm_light", name=f"selection{level}")
             for level in (levels[:1] if settings.share_attention else levels)
+            if settings.attention.startswith("mfsm")
         ]
         self.towers = [_tower(settings, level) for level in (levels[:1] if settings.share_subnets else levels)]
 
+    def select(self, levels: list[tf.Tensor]) -> list[tf.Tensor]:
+        """The paper's CLS or REG maps."""
+        return each_level(self.selections, levels)
+
     def call(self, levels: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
-        outputs = []
-        for index, level in enumerate(levels):
-            selected = self.selections[index % len(self.selections)](level)
-            outputs.append(self.towers[index % len(self.towers)](selected, training=training))
-        return outputs
+        return each_level(self.towers, self.select(levels), training=training)
 
 
-def _tower(settings: NetworkSettings, level: int) -> Chain:
-    separable = settings.separable_p3 and level == FIRST_LEVEL
+def each_level(layers: Sequence[Block], levels: list[tf.Tensor], **options: bool) -> list[tf.Tensor]:
+    """Each level through its own layer, or all through the only one. Without layers, they stay as they are."""
+    return [layer(level, **options) for layer, level in zip(cycle(layers), levels)] if layers else levels
+
+
+def _tower(settings: RotatedSettings, level: int) -> Chain:
+    separable = settings.separable_p3 and level <= 3
     layers = []
     for index in range(settings.subnet_depth):
         if separable:
@@ -42,15 +48,15 @@ def _tower(settings: NetworkSettings, level: int) -> Chain:
 
 
 class AngleLayer(NamedTuple):
-    """The class subnet's last convolution to CSL logits, left unevaluated.
+    """A subnet's last convolution, to 180 CSL logits or to one regressed angle a prior, left unevaluated.
 
     With 21 anchors it has 3,780 channels, and only a few hundred anchors of an image ever need their angle.
 
     Attributes:
         features: [batch, 1 + cells, channels]: a row of zeros for taps beyond the edge, then all levels' cells.
         neighbours: [cells, taps], the row of ``features`` under each tap of the kernel.
-        kernel: [taps * channels, anchors * 180].
-        bias: [anchors * 180].
+        kernel: [taps * channels, anchors * depth].
+        bias: [anchors, depth].
     """
 
     features: tf.Tensor
@@ -59,7 +65,7 @@ class AngleLayer(NamedTuple):
     bias: tf.Tensor
 
     @classmethod
-    def over(cls, levels: list[tf.Tensor], convolution: Conv) -> "AngleLayer":
+    def over(cls, levels: list[tf.Tensor], convolution: Conv, depth: int) -> "AngleLayer":
         """Stands for ``convolution`` applied to each [batch, height, width, channels] level."""
         features = tf.pad(flatten_levels(levels, levels[0].shape[-1]), [[0, 0], [1, 0], [0, 0]])
         size, tables, start = convolution.size, [], 1
@@ -71,18 +77,18 @@ class AngleLayer(NamedTuple):
             tables.append(tf.reshape(tf.stack(taps, -1), [-1, size * size]))
             start += height * width
         kernel = tf.reshape(convolution.kernel.value, [-1, convolution.filters])
-        return cls(features, tf.concat(tables, 0), kernel, tf.convert_to_tensor(convolution.bias.value))
+        return cls(features, tf.concat(tables, 0), kernel, tf.reshape(convolution.bias.value, [-1, depth]))
 
     def at(self, images: tf.Tensor, priors: tf.Tensor) -> tf.Tensor:
-        """Float32 logits [n, 180] for [n] priors, each in the given image of the batch."""
-        anchors = self.bias.shape[0] // BINS
+        """Float32 outputs [n, depth] for [n] priors, each in the given image of the batch."""
+        anchors, depth = self.bias.shape
         rows = tf.gather(self.neighbours, priors // anchors) + images[:, None] * tf.shape(self.features)[1]
         patches = tf.gather(tf.reshape(self.features, [-1, self.features.shape[-1]]), rows)
         patches = tf.reshape(patches, [-1, self.kernel.shape[0]])
-        logits = tf.cast(patches @ tf.cast(self.kernel, patches.dtype), tf.float32) + self.bias
+        logits = tf.cast(patches @ tf.cast(self.kernel, patches.dtype), tf.float32) + tf.reshape(self.bias, [-1])
         if anchors == 1:
             return logits
-        return tf.gather(tf.reshape(logits, [-1, BINS]), tf.range(tf.size(priors)) * anchors + priors % anchors)
+        return tf.gather(tf.reshape(logits, [-1, depth]), tf.range(tf.size(priors)) * anchors + priors % anchors)
 
 
 def flatten_levels(levels: list[tf.Tensor], depth: int) -> tf.Tensor:

@@ -15,6 +15,10 @@ WEIGHTS_FILE = "model.safetensors"
 def load_imagenet(backbone: Backbone, path: Path | None = None) -> None:
     """Reads timm's ``model.safetensors`` from ``path`` or else from the Hugging Face cache, downloading it once."""
     repository = ARCHITECTURES[backbone.architecture].repository
+    if repository is None:
+        raise InputError(
+            f"{backbone.architecture} has no ImageNet weights: use --set train.pretrained=false, or --from"
+        )
     path = path or _download(repository)
     try:
         tensors = safetensors.numpy.load_file(path)

@@ -5,22 +5,32 @@ import numpy as np
 
 from data_tools.errors import InputError
 from data_tools.scenes import class_key
+from tfrsdet.models.mixed import Mixed
+from tfrsdet.models.network import Network
 from tfrsdet.models.rotated import RotatedDetector
-from tfrsdet.models.stored import Model
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.models.scanning import Scanner
+from tfrsdet.models.stored import Model, StoredSettings
+from tfrsdet.models.yolo import Yolo
+
+NETWORKS: dict[str, type[Network]] = {"rotated": RotatedDetector, "yolov2": Yolo, "scan": Scanner}
 
 
-def new_network(settings: NetworkSettings, classes: int, precision: str = "float32") -> RotatedDetector:
+def new_network(settings: StoredSettings, classes: int, precision: str = "float32", name: str = "detector") -> Network:
     """A network with random weights. Keras's global precision policy is left as it was."""
+    if settings.kind == "mixed":
+        members = enumerate(settings.members)
+        return Mixed(
+            settings, classes, [new_network(m.network, len(m.answers), precision, f"member{n}") for n, m in members]
+        )
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
-        return RotatedDetector(settings, classes)
+        return NETWORKS[settings.kind](settings, classes, name)
     finally:
         keras.config.set_dtype_policy(previous)
 
 
-def network_of(model: Model, precision: str = "float32") -> RotatedDetector:
+def network_of(model: Model, precision: str = "float32") -> Network:
     """A stored model's network."""
     network = new_network(model.info.network, len(model.info.classes), precision)
     if transfer(model, network, model.info.classes) != len(network.weights):
@@ -28,26 +38,29 @@ def network_of(model: Model, precision: str = "float32") -> RotatedDetector:
     return network
 
 
-def transfer(model: Model, network: RotatedDetector, classes: tuple[str, ...]) -> int:
+def transfer(model: Model, network: Network, classes: tuple[str, ...]) -> int:
     """Copies each of a model's weights that fits the network, and returns their number.
 
     The class layer is copied class by class, by name, so a new class starts afresh and a known one keeps its place.
     """
     old_keys, new_keys = ([class_key(name) for name in names] for names in (model.info.classes, classes))
-    by_class = {weight.path for weight in network.class_output.weights}
+    leads = {weight.path: lead for weight, lead in network.class_weights()}
     copied = 0
     for weight in network.weights:
         stored = model.weights.get(weight.path)
         if stored is None:
             continue
         value = stored.astype(np.float32)
-        if weight.path in by_class and old_keys != new_keys:
-            old = value.reshape(*value.shape[:-1], -1, len(old_keys))
-            new = weight.numpy().reshape(*weight.shape[:-1], -1, len(new_keys))
+        if weight.path in leads and old_keys != new_keys:
+            old_entries, new_entries = ([*range(leads[weight.path]), *keys] for keys in (old_keys, new_keys))
+            if value.shape[-1] % len(old_entries):
+                continue
+            old = value.reshape(*value.shape[:-1], -1, len(old_entries))
+            new = weight.numpy().reshape(*weight.shape[:-1], -1, len(new_entries))
             if old.shape[:-1] != new.shape[:-1]:
                 continue
-            for key in set(old_keys) & set(new_keys):
-                new[..., new_keys.index(key)] = old[..., old_keys.index(key)]
+            for entry in set(old_entries) & set(new_entries):
+                new[..., new_entries.index(entry)] = old[..., old_entries.index(entry)]
             value = new.reshape(weight.shape)
         if value.shape == tuple(weight.shape):
             weight.assign(value)

@@ -3,19 +3,19 @@
 import math
 from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 
-from tfrsdet.geometry.coding import PRIOR_SHAPES, Priors, decode_boxes, make_priors
-from tfrsdet.geometry.csl import BINS, decode_angles
-from tfrsdet.geometry.frames import long_side_first
+from tfrsdet.geometry.coding import Priors, decode_boxes, make_priors, prior_shapes, regressed_angles
+from tfrsdet.geometry.csl import BINS, decode_angles, is_round
+from tfrsdet.geometry.frames import long_side_first, steady_squares
+from tfrsdet.layers.attention import SHARED_ATTENTION
 from tfrsdet.layers.backbones import Backbone
-from tfrsdet.layers.blocks import Block, Conv
-from tfrsdet.layers.fusion import FIRST_LEVEL, BidirectionalFusion
-from tfrsdet.layers.heads import AngleLayer, Subnet, flatten_levels
-from tfrsdet.settings import NetworkSettings
-
-# Below the lowest score that is kept, so that an untrained network finds nothing rather than everything.
-INITIAL_SCORE = 0.004
+from tfrsdet.layers.blocks import Conv
+from tfrsdet.layers.fusion import Fusion
+from tfrsdet.layers.heads import AngleLayer, Subnet, each_level, flatten_levels
+from tfrsdet.models.network import INITIAL_SCORE, Candidates, Network
+from tfrsdet.settings import RotatedSettings
 
 
 class Outputs(NamedTuple):
@@ -24,7 +24,7 @@ class Outputs(NamedTuple):
     Attributes:
         class_logits: [batch, priors, classes], float32.
         offsets: [batch, priors, 4], float32.
-        angles: Gives the CSL logits of chosen priors.
+        angles: Gives the CSL logits, or the regressed angle, of chosen priors.
         priors: What ``offsets`` are relative to.
     """
 
@@ -34,22 +34,12 @@ class Outputs(NamedTuple):
     priors: Priors
 
 
-class Candidates(NamedTuple):
-    """Boxes before NMS, for a whole batch: [n, 5] boxes, and each one's score, class and place in the batch."""
+class RotatedDetector(Network):
+    """Answers with ``Outputs``."""
 
-    boxes: tf.Tensor
-    scores: tf.Tensor
-    labels: tf.Tensor
-    images: tf.Tensor
-
-
-class RotatedDetector(Block):
-    """[batch, height, width, 3] RGB from 0 to 255, of any size -> ``Outputs``. It is built on construction."""
-
-    def __init__(self, settings: NetworkSettings, classes: int, **kwargs: Any) -> None:
-        super().__init__(name="detector", autocast=False, **kwargs)
-        self.settings, self.classes = settings, classes
-        anchors = len(PRIOR_SHAPES[settings.objective])
+    def __init__(self, settings: RotatedSettings, classes: int, name: str) -> None:
+        super().__init__(settings, classes, name)
+        anchors = len(prior_shapes(settings))
 
         def output(name: str, depth: int, probability: float = 0.5) -> Conv:
             bias = math.log(probability / (1 - probability))
@@ -57,11 +47,17 @@ class RotatedDetector(Block):
             return Conv(anchors * depth, size, norm=False, relu=False, deviation=0.003, initial_bias=bias, name=name)
 
         self.backbone = Backbone(settings.backbone, name="backbone")
-        self.fusion = BidirectionalFusion(settings.width, settings.top_level, settings.batch_norm, name="fusion")
+        bidirectional = settings.fusion == "bidirectional"
+        self.fusion = Fusion(settings.width, settings.levels, settings.batch_norm, bidirectional, name="fusion")
+        self.attention = [
+            SHARED_ATTENTION[settings.attention](settings.width, name=f"attention{level}")
+            for level in (settings.levels[:1] if settings.share_attention else settings.levels)
+            if settings.attention in SHARED_ATTENTION
+        ]
         self.class_subnet = Subnet(settings, name="class_subnet")
         self.box_subnet = Subnet(settings, name="box_subnet")
         self.class_output = output("class_output", classes, INITIAL_SCORE)
-        self.angle_output = output("angle_output", BINS, 0.06)
+        self.angle_output = output("angle_output", *((BINS, 0.06) if settings.angle == "csl" else (1,)))
         self.box_output = output("box_output", 4)
         self(tf.zeros([1, 32, 32, 3], tf.uint8))
 
@@ -69,27 +65,41 @@ class RotatedDetector(Block):
         self.angle_output(tf.zeros([1, 1, 1, self.settings.width]))
 
     def call(self, images: tf.Tensor, training: bool = False) -> Outputs:
-        levels = self.fusion(self.backbone(images, training=training), training=training)
+        levels = each_level(self.attention, self._fused(images, training))
         class_features = self.class_subnet(levels, training=training)
         box_features = self.box_subnet(levels, training=training)
         class_logits = flatten_levels([self.class_output(level) for level in class_features], self.classes)
         offsets = flatten_levels([self.box_output(level) for level in box_features], 4)
-        strides = [2**level for level in range(FIRST_LEVEL, self.settings.top_level + 1)]
+        angle_features, depth = (class_features, BINS) if self.settings.angle == "csl" else (box_features, 1)
         grids = [tf.shape(level)[1:3] for level in levels]
         return Outputs(
             tf.cast(class_logits, tf.float32),
             tf.cast(offsets, tf.float32),
-            AngleLayer.over(class_features, self.angle_output),
-            make_priors(grids, strides, PRIOR_SHAPES[self.settings.objective]),
+            AngleLayer.over(angle_features, self.angle_output, depth),
+            make_priors(grids, [2**level for level in self.settings.levels], prior_shapes(self.settings)),
         )
 
     def candidates(self, images: tf.Tensor, min_score: tf.Tensor | float) -> Candidates:
-        """The network-and-decode graph: every prior whose best class reaches ``min_score``, however many there are."""
         outputs = self(images)
         scores = tf.sigmoid(tf.reduce_max(outputs.class_logits, -1))
         chosen = tf.cast(tf.where(scores >= min_score), tf.int32)
         batch, priors = chosen[:, 0], chosen[:, 1]
-        angles = decode_angles(outputs.angles.at(batch, priors))
+        answers = outputs.angles.at(batch, priors)
+        angles = decode_angles(answers) if self.settings.angle == "csl" else regressed_angles(answers)
         boxes = decode_boxes(tf.gather_nd(outputs.offsets, chosen), angles, outputs.priors.take(priors))
+        boxes = steady_squares(long_side_first(boxes), is_round(answers) if self.settings.angle == "csl" else False)
         labels = tf.argmax(tf.gather_nd(outputs.class_logits, chosen), -1, tf.int32)
-        return Candidates(long_side_first(boxes), tf.gather_nd(scores, chosen), labels, batch)
+        return Candidates(boxes, tf.gather_nd(scores, chosen), labels, batch)
+
+    def class_weights(self) -> list[tuple[keras.Variable, int]]:
+        return [(weight, 0) for weight in self.class_output.weights]
+
+    def feature_maps(self, images: tf.Tensor) -> dict[str, list[tf.Tensor]]:
+        """The rows of Figure 6: each level as it is fused, and as attention hands it to each subnet."""
+        fused = self._fused(images, training=False)
+        levels = each_level(self.attention, fused)
+        return {"P\N{PRIME}": fused, "CLS": self.class_subnet.select(levels), "REG": self.box_subnet.select(levels)}
+
+    def _fused(self, images: tf.Tensor, training: bool) -> list[tf.Tensor]:
+        levels: list[tf.Tensor] = self.fusion(self.backbone(images, training=training), training=training)
+        return levels

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
@@ -18,16 +18,41 @@ from data_tools.errors import InputError
 from data_tools.files import read_text, write_bytes
 from data_tools.framing import Framing
 from data_tools.startup import start_tensorflow
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.settings import Overlap, Rotated, Scan, Settings, Yolo, kind_of
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 MODEL_FILE = "model.safetensors"
 SAVEDMODEL_INFO = Path("assets.extra", "tfrsdet.json")
 
 # Scoring, Task 1 files and the SavedModel keep scores down to this, because a threshold costs AP.
 LOWEST_SCORE = 0.01
+# Of a model that had no val split to choose its own on.
+DEFAULT_THRESHOLD = 0.3
+
+# The scanning network's answer for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
+SCAN_MARGIN = 23
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+class Member(Settings):
+    """A network of a mixed model. ``answers`` has, for each of its own classes, the mixed model's label or -1."""
+
+    network: Annotated[Rotated | Yolo, pydantic.Discriminator(kind_of)]
+    answers: tuple[int, ...]
+
+
+class MixedSettings(Settings):
+    """Networks that share the classes between them. The paths of member ``n``'s weights start with ``member<n>``."""
+
+    kind: Literal["mixed"]
+    members: tuple[Member, ...]
+    nms_iou: Overlap
+
+
+StoredSettings = Annotated[
+    Rotated | Yolo | Scan | Annotated[MixedSettings, pydantic.Tag("mixed")], pydantic.Discriminator(kind_of)
+]
 
 
 class ModelInfo(pydantic.BaseModel, frozen=True):
@@ -37,15 +62,29 @@ class ModelInfo(pydantic.BaseModel, frozen=True):
         scale: The typical number of the network's pixels per pixel of a training scene.
         resolution: The typical metres per pixel of the network in training, if that was known.
         min_score: The default threshold of ``predict``.
+        trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
     """
 
     version: int = MODEL_VERSION
     classes: tuple[str, ...]
-    network: NetworkSettings
+    network: StoredSettings
     framing: Framing
     scale: pydantic.PositiveFloat = 1.0
     resolution: pydantic.PositiveFloat | None = None
-    min_score: float = 0.3
+    min_score: float = DEFAULT_THRESHOLD
+    trained_on: tuple[str, ...] = ()
+
+    @property
+    def upright(self) -> bool:
+        """Whether all its boxes are upright."""
+        if self.network.kind == "mixed":
+            return all(member.network.kind == "yolov2" for member in self.network.members)
+        return self.network.kind == "yolov2"
+
+    @property
+    def nms_iou(self) -> float:
+        """Above this IoU, the worse of two boxes is dropped. The scanning network's regions never are."""
+        return 1.0 if self.network.kind == "scan" else self.network.nms_iou
 
 
 @dataclass(frozen=True)
@@ -120,9 +159,9 @@ def read_arrays(path: Path) -> tuple[Arrays, str]:
 def _parse_info(text: str, path: Path) -> ModelInfo:
     try:
         version = json.loads(text)["version"]
-        info = ModelInfo.model_validate_json(text) if version == MODEL_VERSION else None
+        info = ModelInfo.model_validate_json(text) if version <= MODEL_VERSION else None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: is not a tfrsdet model") from None
     if info is None:
         raise InputError(f"{path}: a model of format {version} needs a newer tfrsdet")
-    return info
+    return info.model_copy(update={"version": MODEL_VERSION})  # What format 1 lacks has defaults.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfrsdet.geometry.coding import Priors, decode_boxes
+from tfrsdet.geometry.coding import Priors, decode_boxes, regressed_angles
 from tfrsdet.geometry.csl import peak_angles
 from tfrsdet.geometry.frames import probiou, to_frame, upright_iou
 from tfrsdet.models.rotated import Outputs
@@ -71,8 +71,9 @@ def assign_anchors(priors: Priors, targets: Targets, shape: tf.TensorShape) -> A
 def assign_aligned(outputs: Outputs, targets: Targets) -> Assignment:
     """Each object takes the ten cells inside it that already predict it best, by score^0.5 x ProbIoU^6.
 
-    A contested cell goes to the object that it overlaps most. Its quality is its rank, scaled so that an object's best
-    equals that object's best ProbIoU. Ranks are kept as logarithms, because early in training they underflow.
+    A contested cell goes to an object whose first choice it is, so that none in a crowd is left without, and otherwise
+    to the object that it overlaps most. Its quality is its rank, scaled so that an object's best equals that object's
+    best ProbIoU. Ranks are kept as logarithms, because early in training they underflow.
     """
     shape, centres = outputs.offsets.shape[:2], outputs.priors.centres
     candidates, ignored = _covered_cells(centres, targets, shape)
@@ -84,8 +85,9 @@ def assign_aligned(outputs: Outputs, targets: Targets) -> Assignment:
         log_score = tf.gather(log_scores, tf.maximum(objects.labels[..., 0], 0), batch_dims=1)
         inside = _inside(centres, objects.boxes) & (objects.labels >= 0)
         rank = tf.where(inside, SCORE_POWER * log_score + OVERLAP_POWER * tf.math.log(overlap), _NO_RANK)
-        lowest_kept = tf.math.top_k(rank, min(CELLS_PER_OBJECT, shape[1])).values[..., -1:]
-        return best.updated(tf.where(inside & (rank >= lowest_kept), overlap, 0.0), indices, rank)
+        kept = tf.math.top_k(rank, min(CELLS_PER_OBJECT, shape[1])).values
+        claims = overlap + tf.cast(rank >= kept[..., :1], tf.float32)
+        return best.updated(tf.where(inside & (rank >= kept[..., -1:]), claims, 0.0), indices, rank)
 
     best = fold_objects(targets, _Best.empty(shape), update)
     positive = best.claims > 0
@@ -95,7 +97,7 @@ def assign_aligned(outputs: Outputs, targets: Targets) -> Assignment:
     def best_of_object(values: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.math.unsorted_segment_max(values, tf.where(positive, owners, -1), count * shape[0]), owners)
 
-    quality = tf.exp(best.values - best_of_object(best.values)) * best_of_object(best.claims)
+    quality = tf.exp(best.values - best_of_object(best.values)) * best_of_object(best.claims % 1)
     return Assignment(best.objects, tf.where(positive, quality, 0.0), ignored & ~positive)
 
 
@@ -118,7 +120,8 @@ def _covered_cells(centres: tf.Tensor, targets: Targets, shape: tf.TensorShape) 
 
 def _angles_at(mask: tf.Tensor, outputs: Outputs) -> tf.Tensor:
     def update(angles: tf.Tensor, places: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
-        peaks = peak_angles(outputs.angles.at(places[:, 0], places[:, 1]))
-        return tf.tensor_scatter_nd_add(angles, places, peaks * real)
+        answers = outputs.angles.at(places[:, 0], places[:, 1])
+        degrees = peak_angles(answers) if answers.shape[1] > 1 else regressed_angles(answers)
+        return tf.tensor_scatter_nd_add(angles, places, degrees * real)
 
     return fold_priors(mask, tf.zeros(mask.shape), update)

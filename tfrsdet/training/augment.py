@@ -8,12 +8,14 @@ import tensorflow as tf
 from data_tools.framing import FILL, WHOLE_ABOVE
 from tfrsdet.geometry.frames import from_frame, long_side_first
 from tfrsdet.settings import AugmentSettings
+from tfrsdet.training.order import ANY_CLASS
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 # A piece of an object is learnt if it is this share of the object, or if it spans half the view.
 LEARNT_FROM = 0.35
-DRAWS = 12
+DRAWS = 14
 
+_FOCUS_REACH = 0.35
 _PROBES_ALONG, _PROBES_ACROSS = 48, 8
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -31,42 +33,78 @@ class View(NamedTuple):
         cos, sin = tf.cos(self.degrees * (math.pi / 180)), tf.sin(self.degrees * (math.pi / 180))
         return self.scale * tf.stack([[cos * self.mirror, sin * self.mirror], [-sin, cos]])
 
+    def backward(self, step: tf.Tensor) -> tf.Tensor:
+        """The step in the image that an (x, y) step in the view's picture stands for."""
+        return tf.reduce_sum(self.matrix() * step, -1) / self.scale**2
 
-def augment(
-    image: tf.Tensor,
-    extent: tf.Tensor,
-    targets: Targets,
-    visible: tf.Tensor,
-    scale: tf.Tensor,
-    draws: tf.Tensor,
-    settings: AugmentSettings,
-    size: int,
-) -> tuple[tf.Tensor, Targets]:
-    """A random [size, size, 3] view of a sample, and its objects there. Those out of sight become padding.
 
-    Args:
-        image: [height, width, 3] uint8, which may be padded with ``FILL`` below and to the right.
+class Picture(NamedTuple):
+    """A sample to take views of.
+
+    Attributes:
+        image: [height, width, 3] uint8, or with a mask as a fourth channel. It may be padded below and to the right.
         extent: The (width, height) of the part that is not padding.
         visible: [objects], the share of each object that the image itself holds.
         scale: Brings the image to the scale that the model works at.
-        draws: [DRAWS] random numbers from 0 to 1.
     """
-    view = _draw_view(draws[:6], extent, scale, settings, size)
-    planes = _jitter_colour(warp(image, view, size), draws[6:], settings.colour)
-    pixels = tf.stack([tf.cast(tf.clip_by_value(plane + 0.5, 0, 255), tf.uint8) for plane in planes], -1)
-    return pixels, _follow(targets, visible, extent, view, size)
+
+    image: tf.Tensor
+    extent: tf.Tensor
+    targets: Targets
+    visible: tf.Tensor
+    scale: tf.Tensor
+
+
+def draw_view(
+    picture: Picture, draws: tf.Tensor, settings: AugmentSettings, size: int, window: tf.Tensor, label: tf.Tensor
+) -> View:
+    """A random view whose window lies anywhere within the image or, if it is focused, over one of the objects.
+
+    Args:
+        draws: [DRAWS] random numbers from 0 to 1.
+        window: The (left, top, right, bottom) of the [size, size] view that the picture is to fill.
+        label: The class of the object to focus on, or ``ANY_CLASS``.
+    """
+    low, high = settings.scale
+    quarter_turn = 90 * tf.floor(4 * draws[1]) * float(settings.quarter_turns)
+    degrees = tf.where(draws[2] < settings.rotate, 360 * draws[1], quarter_turn)
+    mirror = tf.where(draws[3] < 0.5 * settings.flip, -1.0, 1.0)
+    view = View(tf.zeros(2), picture.scale * low * (high / low) ** draws[0], degrees, mirror)
+
+    sides, middle = window[2:] - window[:2], picture.extent / 2
+    side, offset = tf.reduce_min(sides) / view.scale, 2 * draws[4:6] - 1
+    reach = tf.maximum(picture.extent - side, 0.0) / 2 + settings.shift * side
+    labels = picture.targets.labels
+    ranks = tf.cumsum(tf.cast((labels != PADDING) & ((labels == label) | (label == ANY_CLASS)), tf.float32))
+    chosen = tf.gather(picture.targets.boxes[:, :2], tf.argmax(tf.cast(ranks > draws[6] * ranks[-1], tf.int32)))
+    near = tf.clip_by_value(chosen + view.backward(_FOCUS_REACH * sides * offset), middle - reach, middle + reach)
+    point = tf.where((draws[7] < settings.focus) & (ranks[-1] > 0), near, middle + reach * offset)
+    return view._replace(centre=point - view.backward((window[:2] + window[2:] - size) / 2))
+
+
+def augment(
+    picture: Picture, view: View, draws: tf.Tensor, settings: AugmentSettings, size: int, window: tf.Tensor
+) -> tuple[tf.Tensor, Targets]:
+    """A [size, size, channels] view in random colours, black outside its window, and the objects in sight."""
+    red, green, blue, *mask = warp(picture.image, view, size)
+    planes = [*_jitter_colour([red, green, blue], draws[8:], settings.colour), *mask]
+    steps = tf.range(size, dtype=tf.float32)
+    shown = ((steps >= window[0]) & (steps < window[2]))[None] & ((steps >= window[1]) & (steps < window[3]))[:, None]
+    planes = [tf.where(shown, tf.clip_by_value(plane + 0.5, 0, 255), 0.0) for plane in planes]
+    return tf.stack([tf.cast(plane, tf.uint8) for plane in planes], -1), _follow(picture, view, size, window)
 
 
 def warp(image: tf.Tensor, view: View, size: int) -> list[tf.Tensor]:
-    """A view's red, green and blue [size, size] planes, sampled bilinearly, with ``FILL`` beyond the image.
+    """A view's [size, size] planes: bilinear red, green and blue with ``FILL`` beyond the image, and any mask, nearest.
 
     Fetching a pixel as one integer and working plane by plane makes the compiled function six times faster on a CPU.
     """
     inverse = view.matrix() / view.scale**2
     steps = tf.range(size, dtype=tf.float32) + (0.5 - size / 2)
     height, width = tf.shape(image)[0], tf.shape(image)[1]
-    red, green, blue = tf.unstack(tf.cast(image, tf.int32), 3, -1)
-    packed = tf.pad(red + green * 0x100 + blue * 0x10000, [[1, 2], [1, 2]], constant_values=FILL * 0x10101)
+    channels = tf.unstack(tf.cast(image, tf.int32), image.shape[-1], -1)
+    packed = sum(channel * (1 << 8 * index) for index, channel in enumerate(channels))
+    packed = tf.pad(packed, [[1, 2], [1, 2]], constant_values=FILL * 0x10101)
 
     def source(axis: int, length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         position = steps[None] * inverse[axis, 0] + steps[:, None] * inverse[axis, 1] + view.centre[axis] + 0.5
@@ -82,24 +120,17 @@ def warp(image: tf.Tensor, view: View, size: int) -> list[tf.Tensor]:
         upper, lower = a + (b - a) * right, c + (d - c) * right
         return upper + (lower - upper) * down
 
-    return [plane(shift) for shift in (0, 8, 16)]
+    planes = [plane(shift) for shift in (0, 8, 16)]
+    if len(channels) > 3:
+        nearest = tf.where(down < 0.5, *(tf.where(right < 0.5, *pair) for pair in (corners[:2], corners[2:])))
+        planes.append(tf.cast(tf.bitwise.right_shift(nearest, 24) & 0xFF, tf.float32))
+    return planes
 
 
 def move_boxes(boxes: tf.Tensor, view: View, size: int) -> tf.Tensor:
     """Where [n, 5] boxes are in the picture of a view."""
     centres = _from_middle(boxes[:, :2], view) + size / 2
     return tf.concat([centres, boxes[:, 2:4] * view.scale, boxes[:, 4:] * view.mirror + view.degrees], -1)
-
-
-def _draw_view(draws: tf.Tensor, extent: tf.Tensor, scale: tf.Tensor, settings: AugmentSettings, size: int) -> View:
-    low, high = settings.scale
-    scale = scale * low * (high / low) ** draws[0]
-    quarter_turn = 90 * tf.floor(4 * draws[1]) * float(settings.quarter_turns)
-    degrees = tf.where(draws[2] < settings.rotate, 360 * draws[1], quarter_turn)
-    mirror = tf.where(draws[3] < 0.5 * settings.flip, -1.0, 1.0)
-    # A view smaller than the image may lie anywhere within it, and then moves by the shift.
-    reach = tf.maximum(extent - size / scale, 0.0) / 2 + settings.shift * size / scale
-    return View(extent / 2 + reach * (2 * draws[4:6] - 1), scale, degrees, mirror)
 
 
 def _jitter_colour(planes: list[tf.Tensor], draws: tf.Tensor, strength: float) -> list[tf.Tensor]:
@@ -110,17 +141,19 @@ def _jitter_colour(planes: list[tf.Tensor], draws: tf.Tensor, strength: float) -
     return [plane * ((1 + brightness) * (1 + tint / 4)) for plane, tint in zip(planes, tints, strict=True)]
 
 
-def _follow(targets: Targets, visible: tf.Tensor, extent: tf.Tensor, view: View, size: int) -> Targets:
+def _follow(picture: Picture, view: View, size: int, window: tf.Tensor) -> Targets:
     """Moves the objects. As in tiling, one that the view cuts badly is trimmed to the part in sight.
 
     What is in sight is measured on a grid of probes in each box, whose positions are in units of its sides.
     """
+    _, extent, targets, visible, _ = picture
     boxes = targets.boxes
     along = tf.repeat((tf.range(_PROBES_ALONG, dtype=tf.float32) + 0.5) / _PROBES_ALONG - 0.5, _PROBES_ACROSS)
     across = tf.tile((tf.range(_PROBES_ACROSS, dtype=tf.float32) + 0.5) / _PROBES_ACROSS - 0.5, [_PROBES_ALONG])
     probes = from_frame(along * boxes[:, 2:3], across * boxes[:, 3:4], boxes[:, None])
     in_image = tf.reduce_all((probes >= 0) & (probes <= extent), -1)
-    in_sight = in_image & tf.reduce_all(tf.abs(_from_middle(probes, view)) <= size / 2, -1)
+    seen = _from_middle(probes, view) + size / 2
+    in_sight = in_image & tf.reduce_all((seen >= window[:2]) & (seen <= window[2:]), -1)
     share = tf.math.divide_no_nan(*(tf.reduce_sum(tf.cast(mask, tf.float32), -1) for mask in (in_sight, in_image)))
 
     def span(positions: tf.Tensor, count: int, side: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -21,7 +21,7 @@ class Hardware(NamedTuple):
         return f"{self.device}, {self.precision}" + (", XLA" if self.xla else "")
 
 
-def choose_hardware(settings: TrainSettings) -> Hardware:
+def choose_hardware(settings: TrainSettings, devices: int = 1) -> Hardware:
     """A GPU gets mixed precision and XLA. A CPU gets oneDNN, which beats XLA there, and bfloat16 if that is native."""
     gpus = tf.config.get_visible_devices("GPU")
     if gpus:
@@ -31,7 +31,8 @@ def choose_hardware(settings: TrainSettings) -> Hardware:
     else:
         best = Hardware("CPU", "mixed_bfloat16" if _cpu_has_bfloat16() else "float32", False)
     precision = best.precision if settings.precision == "auto" else settings.precision
-    return Hardware(best.device, precision, best.xla if settings.xla == "auto" else settings.xla)
+    name = f"{devices} x {best.device}" if devices > 1 else best.device
+    return Hardware(name, precision, best.xla if settings.xla == "auto" else settings.xla)
 
 
 def _cpu_has_bfloat16() -> bool:

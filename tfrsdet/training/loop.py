@@ -3,27 +3,31 @@
 import logging
 import math
 import signal
-import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import keras
 import tensorflow as tf
 
 from data_tools.errors import InputError
+from data_tools.files import fingerprint
 from data_tools.progress import progress
 from data_tools.samples import Manifest
 from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
-from tfrsdet.models.stored import Model, ModelInfo, read_arrays, write_arrays
-from tfrsdet.settings import Experiment
+from tfrsdet.models.network import Network
+from tfrsdet.models.stored import Model, read_arrays, write_arrays
+from tfrsdet.settings import Experiment, NetworkSettings, RotatedSettings, YoloSettings
 from tfrsdet.training import validation
+from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
+from tfrsdet.training.data import TrainingData
 from tfrsdet.training.hardware import choose_hardware
 from tfrsdet.training.losses import Losses
 from tfrsdet.training.pipeline import batches, view_size
+from tfrsdet.training.replicas import Replicas, choose_strategy, dealt, is_chief
 from tfrsdet.training.runs import RUN_VERSION, RunFolder, RunInfo
 from tfrsdet.training.step import Trainer, learning_rate
 
@@ -35,79 +39,127 @@ MOST_SKIPPED_STEPS = 30
 logger = logging.getLogger(__name__)
 
 
-def train(experiment: Experiment, data: Path, manifest: Manifest, out: Path, start: Model | None = None) -> None:
+def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, start: Model | None = None) -> None:
     """Trains, or resumes the run in ``out``. ``start`` is a model to fine-tune, whose classes may be others."""
-    _check_records(data, manifest, experiment)
-    if start and start.info.network.backbone != experiment.network.backbone:
-        logger.info(f"Using the starting model's network ({start.info.network.backbone}), not the experiment's")
-        experiment = experiment.model_copy(update={"network": start.info.network})
-    shards = tuple(shard.file for shard in manifest.shards_of(*experiment.train.splits))
-    folder = RunFolder(out)
-    with folder.claimed(RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)):
-        try:
-            _Run(experiment, data, manifest, folder, start).finish()
-        except tf.errors.ResourceExhaustedError:
-            raise InputError("out of memory: lower train.batch, and raise train.accumulate to make up for it") from None
-        except tf.errors.DataLossError as error:
-            raise InputError(
-                f"{data}: a record is damaged; delete the folder and convert again ({error.message})"
-            ) from None
+    strategy = choose_strategy(experiment.train)  # A cluster must be joined before TensorFlow does anything else.
+    data, folder = TrainingData(records, manifest, experiment), RunFolder(out)
+    try:
+        experiment = experiment.model_copy(update={"network": _settled_network(experiment, data, start)})
+        shards = tuple(shard.file for shard in data.shards)
+        info = RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)
+        with folder.claimed(info) if is_chief(strategy) else nullcontext():
+            _Run(experiment, data, folder, start, strategy).finish()
+    except tf.errors.ResourceExhaustedError:
+        raise InputError("out of memory: lower train.batch, and raise train.accumulate to make up for it") from None
+    except tf.errors.DataLossError as error:
+        raise InputError(
+            f"{records}: a record is damaged; delete the folder and convert again ({error.message})"
+        ) from None
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError):
+        raise InputError("another worker has stopped; start them all again to resume") from None
+
+
+def _settled_network(experiment: Experiment, data: TrainingData, start: Model | None) -> NetworkSettings:
+    """The experiment's network, with what the starting model or the data decide."""
+    network, earlier = experiment.network, start.info.network if start else None
+    if (
+        isinstance(earlier, RotatedSettings | YoloSettings)
+        and isinstance(network, type(earlier))
+        and earlier.backbone != network.backbone
+    ):
+        logger.info(f"Using the starting model's network ({earlier.backbone}), not the experiment's")
+        return earlier
+    if network.kind == "yolov2" and not network.anchors:
+        clusters = cluster(data.object_sizes(), YOLO_ANCHORS)
+        logger.info(f"Anchors from the records, with mean IoU {clusters.mean_iou:.3f}: {clusters.anchors.tolist()}")
+        return network.model_copy(update={"anchors": tuple(map(tuple, clusters.anchors.tolist()))})
+    return network
 
 
 class _Run:
     """A trainer with its data and folder, restored to the last checkpoint if there is one."""
 
     def __init__(
-        self, experiment: Experiment, data: Path, manifest: Manifest, folder: RunFolder, start: Model | None
+        self,
+        experiment: Experiment,
+        data: TrainingData,
+        folder: RunFolder,
+        start: Model | None,
+        strategy: tf.distribute.Strategy | None,
     ) -> None:
-        self.experiment, self.settings = experiment, experiment.train
-        self.data, self.manifest, self.folder = data, manifest, folder
-        self.hardware = choose_hardware(self.settings)
+        self.settings = dealt(experiment.train, strategy.num_replicas_in_sync if strategy else 1)
+        self.experiment = experiment.model_copy(update={"train": self.settings})
+        self.data, self.folder, self.writes = data, folder, is_chief(strategy)
+        self.info = data.describe(experiment, start.info.trained_on if start else ())
+        self.hardware = choose_hardware(self.settings, strategy.num_replicas_in_sync if strategy else 1)
         keras.utils.set_random_seed(self.settings.seed)
         tf.random.set_seed(None)  # The pipeline derives its own seeds, and tf.data cannot mix them with a global one.
-        network = new_network(experiment.network, len(manifest.classes), self.hardware.precision)
-        resuming = folder.checkpoint.exists()
-        pretrained = self.settings.pretrained
-        if start and not resuming:
-            copied = transfer(start, network, manifest.classes)
-            logger.info(f"Took {copied} of {len(network.weights)} weights from the starting model")
-        elif pretrained and not resuming:
-            load_imagenet(network.backbone, Path(pretrained) if isinstance(pretrained, str) else None)
-        if start or pretrained:
-            network.backbone.freeze(self.settings.freeze_stages, self.settings.freeze_backbone_norm)
-        self.trainer = Trainer(network, self.settings, self.hardware.xla)
+
+        def build() -> Network:
+            network = new_network(experiment.network, len(data.classes), self.hardware.precision)
+            if experiment.network.kind != "scan" and (start or self.settings.pretrained):
+                network.backbone.freeze(self.settings.freeze_stages, self.settings.freeze_backbone_norm)
+            return network
+
+        network, resuming = build(), folder.checkpoint.exists()
+        if not resuming:
+            self._initialise(network, start)
+        self.replicas = Replicas(strategy, build, self.settings.accumulate, self.hardware.xla) if strategy else None
+        self.trainer = Trainer(network, self.settings, self.hardware.xla, self.replicas)
         if resuming:
             self._restore()
+        if self.replicas and not self.replicas.agree(fingerprint(self._model().digest(), self.experiment)):
+            raise InputError("the workers differ: give each the same command and records, and one shared --out folder")
         self.saved_at = time.monotonic()
 
     def finish(self) -> None:
         """Takes the remaining steps."""
         settings, first = self.settings, int(self.trainer.steps_done)
         if first >= settings.steps:
-            self._model().save(self.folder.model)
             logger.info(f"{self.folder.path}: already at step {first}; raise --steps to go on")
-            return
-        samples = sum(shard.samples for shard in self.manifest.shards_of(*settings.splits))
-        logger.info(
-            f"{'Resuming' if first else 'Training'} on {self.hardware}: steps {first + 1} to {settings.steps}, each of "
-            f"{settings.batch * settings.accumulate} views of {view_size(self.experiment, self.manifest)} px, "
-            f"from {samples} samples of {' + '.join(settings.splits)}"
-        )
-        stream = iter(batches(self.data, self.manifest, self.experiment, first))
+        else:
+            size, samples = view_size(self.experiment, self.data.manifest), len(self.data.index.labels)
+            logger.info(
+                f"{'Resuming' if first else 'Training'} on {self.hardware}: steps {first + 1} to {settings.steps}, "
+                f"each of {settings.batch * settings.accumulate} views of {size} px, "
+                f"from {samples} samples of {' + '.join(settings.splits)}"
+            )
+        logs = tf.summary.create_file_writer(str(self.folder.logs)) if self.writes else tf.summary.create_noop_writer()
+        with logs.as_default():
+            if first < settings.steps:
+                self._take_steps(first)
+            if self.writes:
+                threshold = self._validate(max(first, settings.steps))
+                self.info = self.info.model_copy(update={"min_score": threshold or self.info.min_score})
+                self._model().save(self.folder.model)
+        logger.info(f"The model is in {self.folder.path}; its threshold is {self.info.min_score:g}")
+
+    def _initialise(self, network: Network, start: Model | None) -> None:
+        pretrained = self.settings.pretrained
+        if start:
+            copied = transfer(start, network, self.data.classes)
+            if not copied:
+                raise InputError("--from: none of the model's weights fits this experiment's network")
+            logger.info(f"Took {copied} of {len(network.weights)} weights from the starting model")
+        elif pretrained and self.experiment.network.kind != "scan":
+            load_imagenet(network.backbone, Path(pretrained) if isinstance(pretrained, str) else None)
+
+    def _take_steps(self, first: int) -> None:
+        settings = self.settings
+        stream = iter(batches(self.data, self.experiment, first, self.replicas.share if self.replicas else None))
         steps = progress(range(first + 1, settings.steps + 1), settings.steps, "step", first)
-        with tf.summary.create_file_writer(str(self.folder.logs)).as_default(), _stop_requests() as stop:
+        with _stop_requests() as stop:
             for step in steps:
                 steps.set_postfix(loss=self._report(self.trainer.step(*next(stream)), step), refresh=False)
                 last = step == settings.steps
                 overdue = time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
-                if last or overdue or stop.is_set() or step % settings.checkpoint_every == 0:
+                if self.writes and (last or overdue or stop.is_set() or step % settings.checkpoint_every == 0):
                     self._save()
                 if stop.is_set():
                     logger.info(f"Stopped at step {step}; the same command resumes")
                     raise KeyboardInterrupt
-                if settings.validate_every and (last or step % settings.validate_every == 0):
+                if self.writes and not last and settings.validate_every and step % settings.validate_every == 0:
                     self._validate(step)
-        logger.info(f"The model is in {self.folder.path}")
 
     def _report(self, losses: Losses, step: int) -> float:
         total = float(tf.add_n(losses))
@@ -122,21 +174,23 @@ class _Run:
             tf.summary.scalar("rate", learning_rate(step - 1, self.settings), step)
         return total
 
-    def _validate(self, step: int) -> None:
-        if validation.SPLIT in self.settings.splits or not self.manifest.shards_of(validation.SPLIT):
-            return
-        scores = validation.validate(self._model(), self.data, self.manifest, self.settings.validate_images)
-        if scores:
-            for name in ("map_voc07", "map_voc12", "map_50_95"):
-                tf.summary.scalar(f"val/{name}", getattr(scores, name), step)
-            logger.info(
-                f"Step {step}, on {scores.images} val samples: mAP50 {scores.map_voc07:.3f} (VOC07), "
-                f"{scores.map_voc12:.3f} (VOC12), mAP50:95 {scores.map_50_95:.3f}"
-            )
+    def _validate(self, step: int) -> float | None:
+        """Reports the scores on val, if they are wanted, and returns the threshold with the best F1 there."""
+        if not self.settings.validate_every or validation.SPLIT in self.settings.splits:
+            return None
+        scores = validation.validate(self._model(), self.data.folder, self.data.manifest, self.settings.validate_images)
+        if scores is None:
+            return None
+        for name in ("map_voc07", "map_voc12", "map_50_95"):
+            tf.summary.scalar(f"val/{name}", getattr(scores, name), step)
+        logger.info(
+            f"Step {step}, on {scores.images} val samples: mAP50 {scores.map_voc07:.3f} (VOC07), "
+            f"{scores.map_voc12:.3f} (VOC12), mAP50:95 {scores.map_50_95:.3f}"
+        )
+        return scores.best_threshold
 
     def _model(self) -> Model:
-        weights = {path: average.numpy() for path, average in self.trainer.averages.items()}
-        return Model(describe(self.experiment, self.manifest), weights)
+        return Model(self.info, {path: average.numpy() for path, average in self.trainer.averages.items()})
 
     def _save(self) -> None:
         state = {name: variable.numpy() for name, variable in self.trainer.state().items()}
@@ -151,32 +205,6 @@ class _Run:
             raise InputError(f"{self.folder.checkpoint}: does not fit this experiment's network and optimizer")
         for name, variable in state.items():
             variable.assign(stored[name])
-
-
-def describe(experiment: Experiment, manifest: Manifest) -> ModelInfo:
-    """What a model trained on these records must know in order to see new scenes as it saw those."""
-    framing, shards = manifest.framing, manifest.shards_of(*experiment.train.splits)
-    zoom = experiment.data.size / framing.size if framing.mode == "resize" else 1
-    resolutions = [metres for shard in shards for metres in shard.resolutions]
-    return ModelInfo(
-        classes=manifest.classes,
-        network=experiment.network,
-        framing=framing.model_copy(update={"size": round(framing.size * zoom)}),
-        scale=statistics.median(scale for shard in shards for scale in shard.scales) * zoom,
-        resolution=statistics.median(resolutions) / zoom if resolutions else None,
-    )
-
-
-def _check_records(data: Path, manifest: Manifest, experiment: Experiment) -> None:
-    for split in experiment.train.splits:
-        if split not in manifest.splits():
-            raise InputError(f"{data}: has no split {split!r}; set train.splits from: {', '.join(manifest.splits())}")
-    for shard in manifest.shards:
-        if not (data / shard.file).is_file():
-            raise InputError(f"{data / shard.file}: is missing; run tfrsdet convert again")
-    wanted = experiment.data.classes
-    if wanted and tuple(wanted) != manifest.classes:
-        raise InputError(f"{data}: has other classes than the experiment's data.classes; convert with --exp")
 
 
 @contextmanager

@@ -1,16 +1,16 @@
-"""The two objectives: the paper's Eq. 11, and the aligned one. Everything here is float32."""
+"""The rotated detector's two objectives: the paper's Eq. 11, and the aligned one. Everything here is float32."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfrsdet.geometry.coding import decode_boxes, encode_boxes
+from tfrsdet.geometry.coding import decode_boxes, encode_boxes, regression_targets
 from tfrsdet.geometry.csl import smooth_labels, square_aware_labels
 from tfrsdet.geometry.frames import probiou
 from tfrsdet.layers.heads import AngleLayer
 from tfrsdet.models.rotated import Outputs
-from tfrsdet.settings import NetworkSettings
+from tfrsdet.settings import RotatedSettings
 from tfrsdet.training.assign import Assignment, assign_aligned, assign_anchors
 from tfrsdet.training.chunks import fold_priors
 from tfrsdet.training.targets import Targets
@@ -46,7 +46,10 @@ def smooth_l1(errors: tf.Tensor) -> tf.Tensor:
     return tf.where(size < SMOOTH_L1_BETA, 0.5 * size * size / SMOOTH_L1_BETA, size - 0.5 * SMOOTH_L1_BETA)
 
 
-def paper_objective(outputs: Outputs, targets: Targets, settings: NetworkSettings) -> Losses:
+_ANGLE_REGRESSION = regression_targets, lambda wanted, outputs: smooth_l1(outputs - wanted)
+
+
+def paper_objective(outputs: Outputs, targets: Targets, settings: RotatedSettings) -> Losses:
     """Eq. 11, with both lambdas 1 and N the number of positive anchors."""
     assignment = assign_anchors(outputs.priors, targets, outputs.offsets.shape[:2])
     matched = targets.pick(assignment.objects)
@@ -56,14 +59,15 @@ def paper_objective(outputs: Outputs, targets: Targets, settings: NetworkSetting
         return smooth_labels(boxes[:, 4], settings.csl_radius, settings.csl_window)
 
     count = tf.maximum(tf.reduce_sum(assignment.quality), 1.0)
+    angle_terms = (angle_labels, focal_loss) if settings.angle == "csl" else _ANGLE_REGRESSION
     return Losses(
         _class_loss(outputs, matched, assignment, focal_loss) / count,
         tf.reduce_sum(assignment.quality * box_errors) / count,
-        _angle_loss(outputs.angles, matched.boxes, assignment.quality, angle_labels, focal_loss) / count,
+        _angle_loss(outputs.angles, matched.boxes, assignment.quality, *angle_terms) / count,
     )
 
 
-def aligned_objective(outputs: Outputs, targets: Targets, settings: NetworkSettings) -> Losses:
+def aligned_objective(outputs: Outputs, targets: Targets, settings: RotatedSettings) -> Losses:
     """Scores learn how good each cell's box is; boxes and angles learn most where they are already good."""
     assignment = assign_aligned(tf.nest.map_structure(tf.stop_gradient, outputs), targets)
     matched = targets.pick(assignment.objects)
@@ -75,15 +79,14 @@ def aligned_objective(outputs: Outputs, targets: Targets, settings: NetworkSetti
         return square_aware_labels(boxes, settings.csl_radius, settings.csl_window)
 
     total = tf.maximum(tf.reduce_sum(assignment.quality), 1.0)
-    angle_loss = _angle_loss(outputs.angles, matched.boxes, assignment.quality, angle_labels, cross_entropy)
+    weight, angle_terms = (
+        (ANGLE_WEIGHT, (angle_labels, cross_entropy)) if settings.angle == "csl" else (1.0, _ANGLE_REGRESSION)
+    )
     return Losses(
         CLASS_WEIGHT * _class_loss(outputs, matched, assignment, cross_entropy) / total,
         tf.reduce_sum(assignment.quality * box_errors) / total,
-        ANGLE_WEIGHT * angle_loss / total,
+        weight * _angle_loss(outputs.angles, matched.boxes, assignment.quality, *angle_terms) / total,
     )
-
-
-OBJECTIVES = {"paper": paper_objective, "aligned": aligned_objective}
 
 
 def _class_loss(outputs: Outputs, matched: Targets, assignment: Assignment, criterion: Criterion) -> tf.Tensor:
@@ -98,7 +101,7 @@ def _angle_loss(
     labels_of: Callable[[tf.Tensor], tf.Tensor],
     criterion: Criterion,
 ) -> tf.Tensor:
-    """The weighted loss over the CSL bins, with the angle layer evaluated only where a weight is above zero.
+    """The weighted loss of the angles, with the angle layer evaluated only where a weight is above zero.
 
     Each piece is differentiated as it is computed, so the loop keeps nothing for a backward pass.
     """

@@ -1,22 +1,55 @@
 """The input pipeline: TFRecords -> endless augmented batches. Batch ``n`` depends only on the seed and on ``n``."""
 
-from pathlib import Path
-from typing import Any
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from data_tools import records
 from data_tools.framing import FILL
 from data_tools.samples import Manifest
 from tfrsdet.settings import Experiment
-from tfrsdet.training.augment import DRAWS, augment
+from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
+from tfrsdet.training.data import TrainingData
+from tfrsdet.training.order import Order
 from tfrsdet.training.targets import PADDING, Targets
+from tfrsdet.training.weather import overcast
 
-SHUFFLED_SAMPLES = 2048
-SHARDS_AT_ONCE = 16
+MOST_CLOUD, MOST_HAZE = 0.7, 0.5
 
 # Object counts are padded to few sizes, because XLA compiles the step once for each. Padding costs almost nothing.
 _BUCKETS = tuple(64 * 8**power for power in range(6))
+
+
+class _Plan(NamedTuple):
+    """What chance has decided for one view. Fields that start with [2] describe the two panes of a mosaic.
+
+    Attributes:
+        examples: [2] serialised samples; the second is empty unless the view is a mosaic.
+        labels: [2], the class that each was drawn for.
+        windows: [2, 4], the (left, top, right, bottom) of the view that each fills.
+        draws: [2, DRAWS].
+        weather: (cloud cover, haze).
+    """
+
+    examples: Any
+    labels: Any
+    windows: Any
+    draws: Any
+    weather: Any
+    seed: Any
+
+
+_PLAN = _Plan(
+    tf.TensorSpec([2], tf.string),
+    tf.TensorSpec([2], tf.int32),
+    tf.TensorSpec([2, 4]),
+    tf.TensorSpec([2, DRAWS]),
+    tf.TensorSpec([2]),
+    tf.TensorSpec([2], tf.int64),
+)
 
 
 def view_size(experiment: Experiment, manifest: Manifest) -> int:
@@ -25,43 +58,60 @@ def view_size(experiment: Experiment, manifest: Manifest) -> int:
     return min(experiment.augment.crop or whole, whole)
 
 
-def batches(folder: Path, manifest: Manifest, experiment: Experiment, first_step: int = 0) -> tf.data.Dataset:
-    """(images [accumulate, batch, size, size, 3], ``Targets``) for each step from ``first_step`` on."""
-    train, size, side = experiment.train, view_size(experiment, manifest), manifest.longest_side
-    shards = manifest.shards_of(*train.splits)
-    per_step = train.batch * train.accumulate
-    first_epoch, skipped = divmod(first_step * per_step, sum(shard.samples for shard in shards))
-    files = tf.constant([str(folder / shard.file) for shard in shards])
+def batches(
+    data: TrainingData, experiment: Experiment, first_step: int = 0, share: range | None = None
+) -> tf.data.Dataset:
+    """For each step from ``first_step`` on, images [accumulate, batch, size, size, 3] and their ``Targets`` or masks.
+
+    ``share`` picks those of each step's batches that one process of several is to get.
+    """
+    train, manifest = experiment.train, data.manifest
+    size, side, masks = view_size(experiment, manifest), manifest.longest_side, experiment.network.kind == "scan"
+    share = share or range(train.accumulate)
+    order = Order(data.labels(), train.balance, train.seed)
+
+    def plans() -> Iterator[tuple[Any, ...]]:
+        for step in itertools.count(first_step):
+            first, end = ((step * train.accumulate + batch) * train.batch for batch in (share.start, share.stop))
+            yield from (tuple(_plan(position, order, data.index, experiment, size)) for position in range(first, end))
 
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
-    @tf.function(jit_compile=True)
-    def random_view(sample: tuple[tf.Tensor, tf.Tensor, Targets, tf.Tensor, tf.Tensor], seed: tf.Tensor) -> Any:
-        return augment(*sample, tf.random.stateless_uniform([DRAWS], seed, alg="philox"), experiment.augment, size)
+    # The two stay apart, or XLA works some of the view out again for every pixel.
+    choose, render = (tf.function(function, jit_compile=True) for function in (draw_view, augment))
 
-    def epoch(number: tf.Tensor) -> tf.data.Dataset:
-        seed = 1 + number + train.seed * 1_000_003
-        order = tf.argsort(tf.random.stateless_uniform([len(shards)], [seed, 0]))
-        paths = tf.data.Dataset.from_tensor_slices(tf.gather(files, order))
-        examples = paths.interleave(tf.data.TFRecordDataset, SHARDS_AT_ONCE)
-        return examples.shuffle(SHUFFLED_SAMPLES, seed, reshuffle_each_iteration=False)
-
-    def prepare(index: tf.Tensor, example: tf.Tensor) -> Any:
-        record = records.parse(example)
+    def pane(plan: _Plan, number: int) -> Any:
+        record = records.parse(plan.examples[number])
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
-        image = tf.pad(record.image, [[0, side - height], [0, side - width], [0, 0]], constant_values=FILL)
+        margins = [[0, side - height], [0, side - width], [0, 0]]
+        image = tf.pad(record.image, margins, constant_values=FILL)
+        if masks:
+            mask = tf.gather([0, *(data.renumbering + 1).tolist()], tf.cast(tf.io.decode_png(record.mask, 1), tf.int32))
+            image = tf.concat([image, tf.pad(tf.cast(mask, tf.uint8), margins)], -1)
         extent = tf.cast([width, height], tf.float32)
         scale = experiment.data.size / tf.reduce_max(extent) if manifest.framing.mode == "resize" else tf.constant(1.0)
-        targets = pad_to_bucket(Targets(record.boxes, record.labels))
+        targets = pad_to_bucket(Targets(record.boxes, tf.gather(data.renumbering.tolist(), record.labels)))
         visible = tf.pad(record.visible, [[0, tf.size(targets.labels) - tf.size(record.labels)]])
-        return random_view((image, extent, targets, visible, scale), tf.stack([index, train.seed]))
+        picture = Picture(image, extent, targets, visible, scale)
+        common = plan.draws[number], experiment.augment, size, plan.windows[number]
+        return render(picture, choose(picture, *common, plan.labels[number]), *common)
+
+    def prepare(plan: _Plan) -> Any:
+        first = pane(plan, 0)
+        view, targets = tf.cond(plan.examples[1] == "", lambda: first, lambda: _joined(first, pane(plan, 1)))
+        image, (cover, haze) = view[..., :3], tf.unstack(plan.weather)
+        veiled = tf.cond(cover + haze > 0, lambda: overcast(image, cover, haze, plan.seed), lambda: image)
+        present = Targets(*(field[targets.labels != PADDING] for field in targets))
+        return tf.ensure_shape(veiled, [size, size, 3]), view[..., 3] if masks else pad_to_bucket(present)
 
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
+        if masks:
+            return dataset.batch(count, drop_remainder=True)
         padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))
         return dataset.padded_batch(count, padding_values=padding, drop_remainder=True)
 
-    examples = tf.data.Dataset.counter(first_epoch).flat_map(epoch).skip(skipped).enumerate(first_step * per_step)
-    samples = examples.map(prepare, tf.data.AUTOTUNE, deterministic=True)
-    return stacked(stacked(samples, train.batch), train.accumulate).prefetch(2)
+    chosen = tf.data.Dataset.from_generator(plans, output_signature=tuple(_PLAN))
+    views = chosen.map(lambda *plan: prepare(_Plan(*plan)), tf.data.AUTOTUNE, deterministic=True)
+    return stacked(stacked(views, train.batch), len(share)).prefetch(2)
 
 
 def pad_to_bucket(targets: Targets) -> Targets:
@@ -70,3 +120,22 @@ def pad_to_bucket(targets: Targets) -> Targets:
     missing = tf.reduce_min(tf.where(tf.constant(_BUCKETS) >= count, _BUCKETS, _BUCKETS[-1])) - count
     boxes = tf.pad(targets.boxes, [[0, missing], [0, 0]])
     return Targets(boxes, tf.pad(targets.labels, [[0, missing]], constant_values=PADDING))
+
+
+def _plan(position: int, order: Order, index: records.Index, experiment: Experiment, size: int) -> _Plan:
+    settings, seed = experiment.augment, (experiment.train.seed, position)
+    chance = np.random.default_rng(seed)
+    picks = order[position], order[int(chance.integers(2**31))]
+    examples, windows = [index.read(picks[0].sample), b""], np.array([[0, 0, size, size]] * 2)
+    if chance.random() < settings.mosaic:
+        axis = chance.integers(2)
+        windows[0, 2 + axis] = windows[1, axis] = round(size * chance.uniform(0.3, 0.7))
+        examples[1] = index.read(picks[1].sample)
+    weather = chance.random(2) * (MOST_CLOUD, MOST_HAZE) * (chance.random() < settings.weather)
+    labels = [pick.label for pick in picks]
+    return _Plan(np.array(examples, object), labels, windows, chance.random((2, DRAWS)), weather, seed)
+
+
+def _joined(first: tuple[tf.Tensor, Targets], second: tuple[tf.Tensor, Targets]) -> tuple[tf.Tensor, Targets]:
+    """Two panes as one view; each is black outside its window."""
+    return first[0] + second[0], Targets(*(tf.concat(pair, 0) for pair in zip(first[1], second[1], strict=True)))

@@ -14,7 +14,7 @@ from data_tools.files import STATE_FOLDER, read_json, write_text
 from tfrsdet.models.stored import MODEL_FILE
 from tfrsdet.settings import Experiment
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 
 # These may differ when a run is resumed. A new number of steps stretches what is left of the schedule.
 _FREE_SETTINGS = {"steps", "checkpoint_every", "validate_every", "validate_images", "xla", "precision", "pretrained"}
@@ -78,10 +78,13 @@ class RunFolder:
             earlier = RunInfo.model_validate(read_json(path))
         except pydantic.ValidationError:
             raise InputError(f"{path}: is damaged, or needs a newer tfrsdet") from None
-        if earlier.version != RUN_VERSION:
+        if earlier.version > RUN_VERSION:
             raise InputError(f"{path}: a run of format {earlier.version} needs a newer tfrsdet")
+        if earlier.version == 1 and earlier.start and info.start:
+            # Its digest was of the older model format, and the checkpoint has long replaced those weights.
+            earlier = earlier.model_copy(update={"start": info.start})
         before, now = earlier.fixed_values(), info.fixed_values()
-        if changed := [name for name in now if now[name] != before[name]]:
+        if changed := [name for name in now if now[name] != before.get(name)]:
             raise InputError(
                 f"{self.path}: the run here differs in {', '.join(changed)}, so it cannot be resumed; "
                 "choose another --out, with --from to start from its weights"

@@ -1,14 +1,16 @@
 """One optimizer step, as a single ``tf.function`` that XLA can compile, and the state that it changes."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
-from tfrsdet.models.rotated import RotatedDetector
+from tfrsdet.models.network import Network
 from tfrsdet.settings import TrainSettings
-from tfrsdet.training.losses import OBJECTIVES, Losses
+from tfrsdet.training.gradients import accumulate
+from tfrsdet.training.losses import Losses
 from tfrsdet.training.optimizers import new_optimizer
-from tfrsdet.training.targets import Targets
+from tfrsdet.training.replicas import Replicas
 
 FINAL_RATE = 0.01
 INITIAL_LOSS_SCALE = 2.0**12
@@ -28,11 +30,11 @@ class Trainer:
     """An optimizer with gradient accumulation, clipping, loss scaling for float16, and a moving average of the weights.
 
     Attributes:
-        step: Takes images [accumulate, batch, size, size, 3] and their ``Targets``; returns the mean ``Losses``.
+        step: Takes images [accumulate, batch, size, size, 3] and their truth; returns the mean ``Losses``.
         averages: The moving average of each of the network's weights, by path. These are the trained model.
     """
 
-    def __init__(self, network: RotatedDetector, settings: TrainSettings, xla: bool) -> None:
+    def __init__(self, network: Network, settings: TrainSettings, xla: bool, replicas: Replicas | None = None) -> None:
         self.network, self.settings = network, settings
         self.learnt = network.trainable_variables
         self.optimizer = new_optimizer(settings, self.learnt)
@@ -43,6 +45,11 @@ class Trainer:
         self.finite_streak = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.skipped_in_a_row = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.step = tf.function(self._step, jit_compile=xla)
+        if replicas:
+            update = tf.function(self._update, jit_compile=xla)
+            self.step = tf.function(
+                lambda images, truth: update(*replicas.accumulate(network, images, truth, self.loss_scale))
+            )
 
     def state(self) -> dict[str, tf.Variable]:
         """Every variable that a resumed run needs, by name."""
@@ -55,9 +62,12 @@ class Trainer:
             "finite_streak": self.finite_streak,
         }
 
-    def _step(self, images: tf.Tensor, targets: Targets) -> Losses:
-        losses, gradients = self._accumulate(images, targets)
-        gradients = [gradient / (self.loss_scale * images.shape[0]) for gradient in gradients]
+    def _step(self, images: tf.Tensor, truth: Any) -> Losses:
+        return self._update(*accumulate(self.network, images, truth, self.loss_scale), images.shape[0])
+
+    def _update(self, losses: Losses, gradients: list[tf.Tensor], batches: int) -> Losses:
+        """Takes the sums over all of a step's batches, so that one check and one clipping cover every device."""
+        gradients = [gradient / (self.loss_scale * batches) for gradient in gradients]
         norm = tf.linalg.global_norm(gradients)
         finite = tf.math.is_finite(norm)
         tf.cond(finite, lambda: self._apply(gradients, norm), lambda: None)
@@ -65,29 +75,7 @@ class Trainer:
         if self.scales_loss:
             self._adapt_loss_scale(finite)
         self.steps_done.assign_add(1)
-        return Losses(*(loss / images.shape[0] for loss in losses))
-
-    def _gradients(self, images: tf.Tensor, targets: Targets) -> tuple[Losses, list[tf.Tensor]]:
-        settings = self.network.settings
-        with tf.GradientTape() as tape:
-            losses = OBJECTIVES[settings.objective](self.network(images, training=True), targets, settings)
-            scaled = tf.add_n(losses) * self.loss_scale
-        return losses, tape.gradient(scaled, [weight.value for weight in self.learnt])
-
-    def _accumulate(self, images: tf.Tensor, targets: Targets) -> tuple[Losses, list[tf.Tensor]]:
-        def part(index: tf.Tensor | int) -> tuple[Losses, list[tf.Tensor]]:
-            return self._gradients(images[index], Targets(targets.boxes[index], targets.labels[index]))
-
-        if images.shape[0] == 1:
-            return part(0)
-        zeros = (Losses(0.0, 0.0, 0.0), [tf.zeros(weight.shape) for weight in self.learnt])
-        sums: tuple[Losses, list[tf.Tensor]] = tf.while_loop(
-            lambda index, _: index < images.shape[0],
-            lambda index, sums: (index + 1, tf.nest.map_structure(tf.add, sums, part(index))),
-            (0, zeros),
-            parallel_iterations=1,
-        )[1]
-        return sums
+        return Losses(*(loss / batches for loss in losses))
 
     def _apply(self, gradients: list[tf.Tensor], norm: tf.Tensor) -> None:
         self.optimizer.learning_rate = learning_rate(self.steps_done, self.settings)

@@ -1,4 +1,4 @@
-"""Scores a model in training on the validation records. The scores are reported; nothing is chosen by them."""
+"""Scores a model in training on the validation records. They choose its threshold, but never its weights."""
 
 import math
 from pathlib import Path
@@ -7,9 +7,10 @@ from data_tools import records
 from data_tools.boxes import to_polygons
 from data_tools.framing import Colouring
 from data_tools.samples import Manifest
-from data_tools.scenes import Scene
-from tfrsdet.evaluation.scores import Scores, score
-from tfrsdet.inference.detector import Detector
+from data_tools.scenes import Scene, labels_among
+from tfrsdet.evaluation.results import Results
+from tfrsdet.evaluation.scores import Scores
+from tfrsdet.inference.scanner import detector_of
 from tfrsdet.models.stored import LOWEST_SCORE, Model
 
 SPLIT = "val"
@@ -18,11 +19,13 @@ SPLIT = "val"
 def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Scores | None:
     """AP on up to ``most`` evenly spread samples, each as a scene of its own; None if they hold nothing to find."""
     shards = manifest.shards_of(SPLIT)
+    if not shards:
+        return None
     every = math.ceil(sum(shard.samples for shard in shards) / most)
     # A sample's colours and scale are final: it is one tile, or one image to resize.
     framing = model.info.framing.model_copy(update={"colouring": Colouring()})
     scale = 1.0 if framing.mode == "tile" else framing.size / manifest.longest_side
-    detector = Detector(
+    detector = detector_of(
         Model(model.info.model_copy(update={"scale": scale, "framing": framing}), model.weights), "tensorflow"
     )
     scenes, found = [], []
@@ -30,6 +33,7 @@ def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Score
         classes = tuple(manifest.classes[label] for label in record.labels)
         scenes.append(Scene(record.scene.decode(), SPLIT, None, to_polygons(record.boxes), classes, record.difficult))
         found.append(detector.predict(record.image, LOWEST_SCORE))
-    if all(scene.difficult.all() for scene in scenes):
+    if all((scene.difficult | (labels_among(scene.classes, model.info.classes) < 0)).all() for scene in scenes):
         return None
-    return score(scenes, dict(enumerate(found)), manifest.classes)
+    results = Results(scenes, dict(enumerate(found)), model.info.classes)
+    return (results.made_upright() if model.info.upright else results).scores()

@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import lxml.html
+import numpy as np
+import pytest
+
+from data_tools.framing import Colouring
+from tests.support import detections, scene_of, write_picture
+from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
+from tfrsdet.evaluation.report import render_report
+from tfrsdet.evaluation.results import Results
+
+HOSTILE = "<script>alert('船')</script>"
+
+
+def row(x, angle=0):
+    return [x, 50, 40, 20, angle]
+
+
+def results(classes=("a", "b"), image=None):
+    """Three of a, of which one is taken for b and one scores too low; one of b; and a difficult one."""
+    names = [classes[label] for label in (0, 0, 0, 1, 1)]
+    scene = scene_of([row(50, 89), row(150), row(250), row(350), row(450)], [0, 0, 0, 0, 1], names)
+    boxes = [row(50, -89), row(150), row(250), row(350, 5), row(450), row(550), row(351, 5)]
+    found = detections(boxes, [0.9, 0.8, 0.2, 0.7, 0.9, 0.6, 0.55], [0, 1, 0, 1, 1, 0, 1], classes)
+    return Results([replace(scene, image=image)], {0: found}, classes)
+
+
+def test_mistakes_by_hand():
+    mistakes = find_mistakes(results(), 0.5)
+    assert mistakes.confusion.tolist() == [[1, 1, 1], [0, 1, 0], [1, 1, 0]]
+    np.testing.assert_allclose(mistakes.angle_errors, [2, 5], atol=1e-6)
+    np.testing.assert_allclose(list(mistakes.rates().values()), [(2 / 3, 1 / 3, 1 / 2), (1, 1, 1 / (1 + 1 / 3 + 1))])
+    assert [case.score for case in mistakes.misses] == [0, 0.2]
+    assert [case.score for case in mistakes.false_alarms] == [0.8, 0.6, 0.55]
+
+
+def test_the_threshold_of_the_best_f1():
+    scores = results().scores()
+    # Right, wrong, right, wrong, wrong, right, of four objects: F1 is 2/5, 2/6, 4/7, 4/8, 4/9 and 6/10.
+    assert (scores.best_f1, scores.best_threshold) == (pytest.approx(0.6), 0.2)
+
+
+def test_the_papers_accuracy_follows_from_its_completeness():
+    rates = pixel_rates(np.array([[997_600, 2_400], [646, 9_354]]), ("materiel",))
+    np.testing.assert_allclose([each["accuracy"] for each in rates.values()], [0.9392, 0.9974], atol=5e-5)
+
+
+@pytest.fixture
+def page(tmp_path):
+    shown = results((HOSTILE, "b"), write_picture(tmp_path / "scene.png", 600, 100))
+    return render_report(HOSTILE, shown, shown.scores(), find_mistakes(shown, 0.5), Colouring())
+
+
+def test_the_report_is_self_contained_and_names_stay_text(page):
+    tree = lxml.html.fromstring(page)
+    assert not tree.xpath("//script | //link | //a")
+    assert (tree.findtext(".//h1"), tree.xpath("//table[1]/tr[1]/th/text()")[0]) == (HOSTILE, HOSTILE)
+    assert [source[:15] for source in tree.xpath("//img/@src")] == ["data:image/png;"] * 3 + ["data:image/jpeg"] * 5

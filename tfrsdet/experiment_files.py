@@ -1,0 +1,98 @@
+"""Reads an experiment from a YAML file, its bases and ``--set``, with errors that name the line."""
+
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+
+from data_tools.errors import InputError
+from data_tools.files import read_yaml
+from tfrsdet.settings import Experiment, RotatedSettings, ScanSettings, Settings, YoloSettings, kind_of
+
+_NETWORKS: dict[str, type[Settings]] = {"rotated": RotatedSettings, "yolov2": YoloSettings, "scan": ScanSettings}
+
+
+def named_experiments() -> dict[str, Path]:
+    """The experiments installed with the package, by name."""
+    folder = Path(str(resources.files("tfrsdet.experiments")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
+    """Reads a named experiment or a YAML file, then applies ``section.key=value`` overrides."""
+    path = _locate(name, Path())
+    values = _read_with_bases(path, ())
+    for override in overrides:
+        values = _merged(values, _parse_override(override))
+    try:
+        return Experiment.model_validate(values)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        keys = [str(part) for part in problem["loc"] if part not in _NETWORKS]
+        setting = ".".join(keys[:2])
+        given = [text for text in overrides if f"{text.partition('=')[0]}.".startswith(f"{setting}.")]
+        where = f"--set {given[-1]}" if given else f"{path}:{_line_of(path, keys)}"
+        raise InputError(f"{where}: {_explain(problem['type'], problem['msg'], keys, values)}") from None
+
+
+def _explain(kind: str, message: str, keys: list[str], values: dict[str, Any]) -> str:
+    if kind.startswith("union_tag"):
+        return f"network.kind: choose from {', '.join(_NETWORKS)}"
+    if kind != "extra_forbidden":
+        return f"{'.'.join(keys[:2]) or 'the experiment'}: {message.removeprefix('Value error, ')}"
+    group: type[Settings] = Experiment if len(keys) == 1 else type(getattr(Experiment(), keys[0]))
+    group = _NETWORKS[kind_of(values["network"])] if group is RotatedSettings else group
+    return f"unknown setting {'.'.join(keys)!r}; choose from {', '.join(group.model_fields)}"
+
+
+def _locate(name: str, folder: Path) -> Path:
+    named = named_experiments()
+    if name in named:
+        return named[name]
+    if (folder / name).is_file():
+        return folder / name
+    raise InputError(f"{name}: no such experiment; give a YAML file or one of {', '.join(named)}")
+
+
+def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise InputError(f"{path}: the experiment is its own base")
+    values = read_yaml(path)
+    if "base" not in values:
+        return values
+    base = _locate(str(values.pop("base")), path.parent)
+    return _merged(_read_with_bases(base, (*children, path.resolve())), values)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, dict) and isinstance(base.get(key), dict)
+        # Another kind of network has other settings, so it inherits none.
+        inherits = both_groups and value.get("kind", kind_of(base[key])) == kind_of(base[key])
+        merged[key] = _merged(base[key], value) if inherits else value
+    return merged
+
+
+def _parse_override(text: str) -> dict[str, Any]:
+    name, equals, value = text.partition("=")
+    section, dot, key = name.partition(".")
+    if not (equals and dot):
+        raise InputError(f"--set {text}: expected section.key=value, such as train.batch=8")
+    try:
+        return {section: {key: yaml.safe_load(value)}}
+    except yaml.YAMLError:
+        raise InputError(f"--set {text}: the value is not valid YAML") from None
+
+
+def _line_of(path: Path, keys: list[str]) -> int:
+    """The line of the deepest of the nested ``keys`` that the file spells out."""
+    node, line = yaml.compose(path.read_bytes(), yaml.SafeLoader), 1
+    for key in keys:
+        for name, child in node.value if isinstance(node, yaml.MappingNode) else ():
+            if name.value == key:
+                node, line = child, name.start_mark.line + 1
+    return line

@@ -1,0 +1,67 @@
+"""Prediction with the scanning network: a class for every pixel, and boxes around the connected regions."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from data_tools.boxes import to_polygons
+from data_tools.detections import Detections
+from data_tools.framing import FILL
+from data_tools.progress import progress
+from data_tools.rasters import Raster
+from data_tools.startup import start_tensorflow
+from data_tools.tiles import Grid
+from data_tools.workers import read_ahead
+from tfrsdet.inference.detector import Detector
+from tfrsdet.inference.runtimes import RuntimeName, start_runtime
+from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.models.stored import SCAN_MARGIN, Model
+
+
+class ScanningDetector(Detector):
+    """Its detections also have a ``class_map`` of the image's size."""
+
+    def __init__(self, model: Model, runtime: RuntimeName = "auto") -> None:
+        super().__init__(model, runtime)
+        self._run_at_step = cache(partial(start_runtime, model, self.runtime))
+
+    def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
+        (grid,) = plan_grids(raster, self.info, search) or []
+        classes, best = np.zeros(grid.size[::-1], np.uint8), np.zeros(grid.size[::-1], np.float16)
+        for place, scores in self.scores_by_tile(raster, grid, search.step, show_progress):
+            classes[place], best[place] = scores.argmax(-1), scores.max(-1)
+        start_tensorflow()
+        from tfrsdet.geometry.regions import regions
+
+        boxes, means, labels, _ = (field.numpy() for field in regions(classes[None], best[None]))
+        class_map = np.asarray(cv2.resize(classes, raster.size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
+        found = Detections(to_polygons(boxes), means.astype(float), labels.astype(int), self.classes, class_map)
+        return found[np.argsort(-means, kind="stable")].moved(np.divide(raster.size, grid.size)).above(min_score)
+
+    def scores_by_tile(
+        self, raster: Raster, grid: Grid, step: int = 1, show_progress: bool = False
+    ) -> Iterator[tuple[tuple[slice, slice], NDArray[Any]]]:
+        """Rows and columns of the scaled scene, and their pixels' [height, width, 1 + classes] scores.
+
+        A tile answers only where it holds the whole window, so seams change nothing. Beyond the scene is grey.
+        """
+        for tile in read_ahead(iter(progress(grid.cut(raster), len(grid), "tile", shown=show_progress))):
+            if tile.is_blank():
+                continue
+            start, end = grid.window(tile.x, tile.y).astype(int).reshape(2, 2)[:, ::-1]
+            before, after = SCAN_MARGIN * (start == 0), SCAN_MARGIN * (end == grid.size[::-1])
+            pixels = np.pad(tile.pixels, [*zip(before, after, strict=True), (0, 0)], constant_values=FILL)
+            scores = self._run_at_step(step)(pixels[None])[0][0]
+            start, end = start + SCAN_MARGIN - before, end - SCAN_MARGIN + after
+            for axis, length in enumerate(end - start if step > 1 else ()):
+                scores = scores.take((np.arange(length) + (step - 1) // 2) // step, axis, mode="clip")
+            yield (slice(start[0], end[0]), slice(start[1], end[1])), scores
+
+
+def detector_of(model: Model, runtime: RuntimeName = "auto") -> Detector:
+    """The detector that suits a model."""
+    return (ScanningDetector if model.info.network.kind == "scan" else Detector)(model, runtime)

@@ -1,0 +1,52 @@
+"""The first paper's Tables 1 to 3: each row changes one thing from RetinaNet."""
+
+from typing import NamedTuple
+
+from data_tools.errors import InputError
+from data_tools.scenes import Source
+from data_tools.workers import Workers
+from tfrsdet.evaluation.scores import Scores
+from tfrsdet.studies.trials import run_trials
+from tfrsdet.training.job import TrainingJob
+
+RETINANET = {"objective": "paper", "fusion": "fpn", "attention": "none", "angle": "regression"}
+
+
+class Row(NamedTuple):
+    """A row's name, its changes to RetinaNet, and the paper's mAP on six classes of DOTA."""
+
+    name: str
+    changes: dict[str, str]
+    published: float | None
+
+
+def rows(mfsm: str) -> list[Row]:
+    """The tables' rows, the whole method, and that with our objective. ``mfsm`` is the full or the light module."""
+    proposed = {"fusion": "bidirectional", "attention": mfsm, "angle": "csl"}
+    return [
+        Row("retinanet", {}, 0.611),
+        Row("bidirectional", {"fusion": "bidirectional"}, 0.625),
+        Row("se", {"attention": "se"}, 0.619),
+        Row("cbam", {"attention": "cbam"}, 0.623),
+        Row("mfsm", {"attention": mfsm}, 0.624),
+        Row("csl", {"angle": "csl"}, 0.631),
+        Row("proposed", proposed, 0.651),
+        Row("proposed-aligned", {**proposed, "objective": "aligned"}, None),
+    ]
+
+
+def ablate(base: TrainingJob, source: Source, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
+    """Trains and scores every row. RetinaNet is trained with ``seeds`` seeds, to show the noise."""
+    experiment = base.experiment()
+    if experiment.network.kind != "rotated":
+        raise InputError(f"{base.name}: the ablation is of the rotated detector, not of {experiment.network.kind}")
+    first, *others = rows("mfsm_light" if experiment.network.attention == "mfsm_light" else "mfsm")
+    seed = experiment.train.seed
+    repeats = [(Row(f"{first.name}-seed{seed + n}", {}, None), seed + n) for n in range(1, seeds)]
+    plan = [(first, seed), *repeats, *((row, seed) for row in others)]
+    jobs = [
+        base.varied(row.name, f"train.seed={seed}", *(f"network.{k}={v}" for k, v in (RETINANET | row.changes).items()))
+        for row, seed in plan
+    ]
+    trials = run_trials(jobs, source, workers)
+    return [(row, trial.results.scores()) for (row, _), trial in zip(plan, trials, strict=True)]

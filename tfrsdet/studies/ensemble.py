@@ -1,0 +1,137 @@
+"""The second paper's comparison: multi-class and single-class networks at several batch sizes, and mixed mode."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from data_tools.errors import InputError
+from data_tools.files import fingerprint
+from data_tools.samples import read_manifest
+from data_tools.scenes import Source, some_of
+from data_tools.workers import Workers
+from tfrsdet.evaluation.mistakes import Rates, find_mistakes
+from tfrsdet.evaluation.results import Results
+from tfrsdet.models.stored import DEFAULT_THRESHOLD, MODEL_FILE, Member, MixedSettings, Model, load_model
+from tfrsdet.settings import RotatedSettings, YoloSettings
+from tfrsdet.studies.trials import Trial, run_trials, trial_of
+from tfrsdet.training.job import TrainingJob
+
+
+class Line(NamedTuple):
+    """One way of answering for all classes, on the scenes that chose nothing. Times are summed over its networks."""
+
+    name: str
+    ap: dict[str, float]
+    rates: dict[str, Rates]
+    training_seconds: float | None
+    scene_seconds: float
+
+
+class Comparison(NamedTuple):
+    """The lines, the batch size chosen for each class, and the scenes that chose and that were reported."""
+
+    lines: list[Line]
+    chosen: dict[str, int]
+    choosing: list[str]
+    reporting: list[str]
+
+
+def compare(
+    base: TrainingJob, source: Source, batches: Sequence[int], workers: Workers, beside: Mapping[str, Model]
+) -> Comparison:
+    """Trains every network and saves the mixed model. Each class goes to its single-class network with the best AP.
+
+    Args:
+        beside: Other models to score in the same way, by name.
+    """
+    experiment = base.experiment()
+    if experiment.network.kind == "scan":
+        raise InputError(f"{base.name}: mixed mode is for YOLOv2 and the rotated detector")
+    classes = experiment.data.classes or read_manifest(base.records).classes
+    source, choosing = held_out(source.restricted_to(classes))
+    if (base.out / MODEL_FILE).exists() and load_model(base.out).info.network.kind != "mixed":
+        raise InputError(f"{base.out}: holds another model, which would be overwritten; choose another --out")
+    groups = [classes, *((name,) for name in classes)]
+
+    def job(group: int, size: int) -> TrainingJob:
+        at_once = max(count for count in range(1, experiment.train.batch + 1) if size % count == 0)
+        settings = f"train.batch={at_once}", f"train.accumulate={size // at_once}", "train.balance=true"
+        folder = f"class{group}-{size}" if group else f"multi-{size}"
+        return base.varied(folder, f"data.classes={json.dumps(groups[group], ensure_ascii=False)}", *settings)
+
+    plan = [(group, size) for size in batches for group in range(len(groups))]
+    trials = dict(zip(plan, run_trials([job(*pair) for pair in plan], source, workers), strict=True))
+    ap = {pair: _part(trial.results, choosing).scores().map_voc12 for pair, trial in trials.items()}
+    chosen = {group: max(batches, key=lambda size: ap[group, size]) for group in range(1, len(groups))}
+
+    def mixed(sizes: Mapping[int, int]) -> Trial:
+        members = [trials[pair] for pair in sizes.items()]
+        return trial_of(
+            mix([each.model for each in members]), source, sum(each.training_seconds or 0 for each in members)
+        )
+
+    named = {f"multi-class, {size}": trials[0, size] for size in batches}
+    named |= {f"single-class, {size}": mixed(dict.fromkeys(chosen, size)) for size in batches}
+    named["mixed"] = best = mixed(chosen)
+    info = best.model.info.model_copy(update={"min_score": _threshold(best.results, choosing)})
+    Model(info, best.model.weights).save(base.out / MODEL_FILE)
+
+    for name, model in beside.items():
+        trial = trial_of(model, source, None)
+        named[name] = trial._replace(results=trial.results.made_upright()) if best.results.upright else trial
+    reporting = [index for index in range(len(source.scenes)) if index not in choosing]
+    return Comparison(
+        [_line(name, trial, choosing, reporting) for name, trial in named.items()],
+        {groups[group][0]: size for group, size in chosen.items()},
+        *([source.scenes[index].name for index in part] for part in (choosing, reporting)),
+    )
+
+
+def held_out(source: Source) -> tuple[Source, list[int]]:
+    """The scenes that were not trained on, and the indices of those that choose: val if there is also a test split.
+
+    Otherwise val is dealt in two, scene by scene in the order of their rarest classes, so that both halves have each.
+    """
+    val = [scene for scene in source.scenes if scene.split == "val"]
+    test = [scene for scene in source.scenes if scene.split == "test"]
+    if not test:
+        holders = {name: sum(name in scene.classes for scene in val) for name in source.classes}
+        val.sort(key=lambda s: (min(((holders[n], n) for n in s.classes), default=(math.inf, "")), fingerprint(s.name)))
+        val, test = val[::2], val[1::2]
+    for scenes in (val, test):
+        if lacking := [name for name in source.classes if not any(name in scene.classes for scene in scenes)]:
+            raise InputError(f"too few val images have {some_of(lacking)} to choose on some and report on others")
+    return replace(source, scenes=val + test), list(range(len(val)))
+
+
+def mix(models: Sequence[Model]) -> Model:
+    """One model from single-class ones that were trained on the same records."""
+    members = []
+    weights: dict[str, NDArray[Any]] = {}
+    for number, model in enumerate(models):
+        assert isinstance(model.info.network, RotatedSettings | YoloSettings)
+        members.append(Member(network=model.info.network, answers=(number,)))
+        weights |= {f"member{number}/{path.partition('/')[2]}": value for path, value in model.weights.items()}
+    network = MixedSettings(kind="mixed", members=tuple(members), nms_iou=members[0].network.nms_iou)
+    classes = tuple(model.info.classes[0] for model in models)
+    return Model(models[0].info.model_copy(update={"classes": classes, "network": network}), weights)
+
+
+def _part(results: Results, indices: Sequence[int]) -> Results:
+    found = {place: results.found[index] for place, index in enumerate(indices)}
+    return replace(results, scenes=[results.scenes[index] for index in indices], found=found)
+
+
+def _threshold(results: Results, choosing: Sequence[int]) -> float:
+    return _part(results, choosing).scores().best_threshold or DEFAULT_THRESHOLD
+
+
+def _line(name: str, trial: Trial, choosing: Sequence[int], reporting: Sequence[int]) -> Line:
+    reported = _part(trial.results, reporting)
+    ap = {label: each.ap_voc12 for label, each in reported.scores().per_class.items()}
+    rates = find_mistakes(reported, _threshold(trial.results, choosing)).rates()
+    return Line(name, ap, rates, trial.training_seconds, trial.scene_seconds)

@@ -1,0 +1,31 @@
+"""Figure 10 as a measurement: AP under synthetic cloud and haze."""
+
+from contextlib import ExitStack
+
+import tensorflow as tf
+
+from data_tools.errors import InputError
+from data_tools.rasters import Raster
+from data_tools.scenes import Source
+from tfrsdet.evaluation.evaluate import model_results
+from tfrsdet.evaluation.scores import Scores
+from tfrsdet.inference.detector import Detector
+from tfrsdet.inference.scaling import Search
+from tfrsdet.training.weather import overcast
+
+MOST_PIXELS = 100_000_000
+
+
+def under_weather(source: Source, detector: Detector, search: Search, cover: float, haze: float) -> Scores:
+    """Each scene has a cloud of its own, which only grows with ``cover``, so that scores can be compared."""
+    with ExitStack() as held:
+
+        def veil(raster: Raster, index: int) -> Raster:
+            held.close()
+            if raster.size[0] * raster.size[1] > MOST_PIXELS:
+                raise InputError(f"{raster.name}: the stress test takes scenes of up to {MOST_PIXELS:,} pixels")
+            veiled = held.enter_context(Raster(overcast(raster.read(), cover, haze, tf.constant([index, 0])).numpy()))
+            veiled.pixel_size = raster.pixel_size
+            return veiled
+
+        return model_results(source, detector, search, veil).scores()

@@ -1,0 +1,64 @@
+"""Trains many runs, resumably, and gathers what each finds."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from data_tools.errors import InputError, raise_all
+from data_tools.files import STATE_FOLDER, read_text, write_text
+from data_tools.scenes import Source
+from data_tools.workers import Workers
+from tfrsdet.evaluation.evaluate import model_results
+from tfrsdet.evaluation.results import Results
+from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scanner import detector_of
+from tfrsdet.models.stored import Model, load_model
+from tfrsdet.training.job import TrainingJob
+
+logger = logging.getLogger(__name__)
+
+
+class Trial(NamedTuple):
+    """A model, what it found, and the seconds that its training and its search of one scene took."""
+
+    model: Model
+    results: Results
+    training_seconds: float | None
+    scene_seconds: float
+
+
+def run_trials(jobs: Sequence[TrainingJob], source: Source, workers: Workers) -> list[Trial]:
+    """A trial for each job, in order. A run that is finished is only scored."""
+    for job in jobs:
+        job.experiment()  # A wrong setting is to fail now, not after hours.
+    if not all(scene.image for scene in source.scenes):
+        raise InputError(source.notes.missing_images())
+    outcomes = dict(workers.run(partial(_run, source), jobs))
+    failures = {str(outcome): outcome for outcome in outcomes.values() if isinstance(outcome, InputError)}
+    raise_all(list(failures.values()), "The other runs are kept.")
+    return [outcome for job in jobs if isinstance(outcome := outcomes[job], Trial)]
+
+
+def trial_of(model: Model, source: Source, training_seconds: float | None) -> Trial:
+    """Searches a source in TensorFlow, because converting each of many models would take longer than it saves."""
+    detector = detector_of(model, "tensorflow")
+    detector.predict(source.scenes[0].image or Path())
+    start = time.perf_counter()
+    results = model_results(source, detector, Search())
+    return Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
+
+
+def _run(source: Source, job: TrainingJob) -> Trial:
+    logger.info(f"\n{job.out.name}")
+    clock, checkpoint = job.out / STATE_FOLDER / "seconds", job.out / "checkpoint.safetensors"
+    seconds, start = float(read_text(clock)) if clock.exists() else 0.0, time.time()
+    try:
+        job.run()
+    finally:
+        if checkpoint.exists() and checkpoint.stat().st_mtime > start:
+            seconds += checkpoint.stat().st_mtime - start
+            write_text(clock, str(seconds))
+    return trial_of(load_model(job.out), source, seconds)

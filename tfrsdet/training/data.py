@@ -1,0 +1,76 @@
+"""The records that an experiment trains on, and what a model learns from them besides its weights."""
+
+import statistics
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from data_tools import records
+from data_tools.boxes import Floats, Ints, to_polygons
+from data_tools.errors import InputError
+from data_tools.samples import Manifest
+from data_tools.scenes import class_key, labels_among, some_of
+from tfrsdet.models.stored import ModelInfo
+from tfrsdet.settings import Experiment
+from tfrsdet.training.anchors import upright_sizes
+from tfrsdet.training.targets import PADDING
+
+
+class TrainingData:
+    """A folder of records that has been checked against an experiment.
+
+    Attributes:
+        classes: Those to learn: ``data.classes``, or all. Objects of the others are background.
+        renumbering: For each class of the records, its index among ``classes``, or ``PADDING``.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest, experiment: Experiment) -> None:
+        _check(folder, manifest, experiment)
+        self.folder, self.manifest = folder, manifest
+        self.shards = manifest.shards_of(*experiment.train.splits)
+        self.classes = experiment.data.classes or manifest.classes
+        self.renumbering = labels_among(manifest.classes, self.classes)
+        self.zoom = experiment.data.size / manifest.framing.size if manifest.framing.mode == "resize" else 1
+
+    @cached_property
+    def index(self) -> records.Index:
+        """The samples."""
+        return records.Index([self.folder / shard.file for shard in self.shards])
+
+    def labels(self) -> list[Ints]:
+        """The renumbered labels in each sample, without those that are not to be learnt."""
+        return [labels[labels != PADDING] for labels in (self.renumbering[held] for held in self.index.labels)]
+
+    def object_sizes(self) -> Floats:
+        """[n, 2]: the upright size of each object to learn, in the network's pixels."""
+        learnt = self.renumbering[np.concatenate(self.index.labels)] != PADDING
+        scale = self.zoom * self.manifest.framing.size / self.manifest.longest_side
+        return upright_sizes(to_polygons(np.concatenate(self.index.boxes)[learnt])) * scale
+
+    def describe(self, experiment: Experiment, inherited: tuple[str, ...] = ()) -> ModelInfo:
+        """What a model must know in order to see new scenes as it saw these, and which scenes it has seen."""
+        framing = self.manifest.framing
+        resolutions = [metres for shard in self.shards for metres in shard.resolutions]
+        return ModelInfo(
+            classes=self.classes,
+            network=experiment.network,
+            framing=framing.model_copy(update={"size": round(framing.size * self.zoom)}),
+            scale=statistics.median(scale for shard in self.shards for scale in shard.scales) * self.zoom,
+            resolution=statistics.median(resolutions) / self.zoom if resolutions else None,
+            trained_on=tuple(sorted({*inherited, *(mark for shard in self.shards for mark in shard.likenesses)})),
+        )
+
+
+def _check(folder: Path, manifest: Manifest, experiment: Experiment) -> None:
+    for split in experiment.train.splits:
+        if split not in manifest.splits():
+            raise InputError(f"{folder}: has no split {split!r}; set train.splits from: {', '.join(manifest.splits())}")
+    for shard in manifest.shards:
+        if not (folder / shard.file).is_file():
+            raise InputError(f"{folder / shard.file}: is missing; run tfrsdet convert again")
+    known = {class_key(name) for name in manifest.classes}
+    if unknown := [name for name in experiment.data.classes or () if class_key(name) not in known]:
+        raise InputError(f"{folder}: lacks {some_of(unknown)} of the experiment's data.classes; convert with --exp")
+    if experiment.network.kind == "scan" and not manifest.masks:
+        raise InputError(f"{folder}: has no masks, which the scanning network learns from; convert with --exp scan")
