@@ -1,6 +1,6 @@
 """The TFRecord schema, written and parsed. This is the only module of ``data_tools`` that imports TensorFlow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,22 +95,23 @@ class Index:
         boxes: Their boxes.
     """
 
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self.places: list[tuple[Path, int, int]] = []
+    def __init__(self, paths: Sequence[Path]) -> None:
         self.labels: list[Ints] = []
         self.boxes: list[Floats] = []
-        for path in paths:
-            start = _HEADER_BYTES
+        places = []
+        for number, path in enumerate(paths):
+            start, end = _HEADER_BYTES, path.stat().st_size
             for example in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
-                self.places.append((path, start, len(example)))
+                places.append((number, len(example), start, end - start - len(example)))
+                start += len(example) + _FOOTER_BYTES + _HEADER_BYTES
                 feature = tf.train.Example.FromString(example).features.feature
                 self.labels.append(np.array(feature["image/object/class/label"].int64_list.value, np.int64))
                 self.boxes.append(np.reshape(feature["image/object/rbox"].float_list.value, (-1, 5)))
-                start += len(example) + _FOOTER_BYTES + _HEADER_BYTES
+        self._paths, self._places = tf.constant(list(map(str, paths))), tf.constant(places, tf.int64)
 
-    def read(self, number: int) -> bytes:
-        """One serialised example."""
-        path, start, length = self.places[number]
-        with path.open("rb") as file:
-            file.seek(start)
-            return file.read(length)
+    def read(self, number: tf.Tensor) -> tf.Tensor:
+        """One serialised example: its file is read as a single record between a long header and a long footer."""
+        file, length, before, after = tf.unstack(tf.gather(self._places, number))
+        return tf.data.FixedLengthRecordDataset(
+            tf.gather(self._paths, file), length, before, after
+        ).get_single_element()

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import subprocess
 import sys
@@ -41,14 +42,15 @@ def unbroken(data, tmp_path_factory):
     return out
 
 
-def test_a_batch_depends_only_on_its_step(data):
+def test_a_batch_depends_only_on_its_step(data, monkeypatch):
+    monkeypatch.setattr("tfrsdet.training.pipeline.VIEWS_PLANNED_AT_ONCE", 8)
     experiment = tiny_experiment("train.splits=[train, val]", "augment.mosaic=0.5", "augment.weather=0.5")
     arguments = TrainingData(data, read_manifest(data), experiment), experiment
-    whole = list(batches(*arguments).take(9).as_numpy_iterator())
-    for (images, targets), later in zip(whole[5:], batches(*arguments, 5).as_numpy_iterator(), strict=False):
+    whole = list(itertools.islice(batches(*arguments), 9))
+    for (images, targets), later in zip(whole[5:], batches(*arguments, 5), strict=False):
         np.testing.assert_array_equal(images, later[0])
         np.testing.assert_array_equal(targets.boxes, later[1].boxes)
-    assert len({images.tobytes() for images, _ in whole}) == 9
+    assert len({images.numpy().tobytes() for images, _ in whole}) == 9
 
 
 def test_a_killed_run_resumes_as_if_unbroken(data, unbroken, tmp_path, command):

@@ -19,14 +19,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, metavar="SAVEDMODEL", help="a folder, or a .safetensors file"
     )
+    parser.add_argument(
+        "--min-score", type=shared.bounded(float, 0, 1), metavar="S", help="store another default threshold for predict"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.errors import InputError
     from data_tools.startup import start_tensorflow
-    from tfrsdet.models.stored import load_model
+    from tfrsdet.models.stored import Model, load_model
 
     model = load_model(arguments.model)
+    if arguments.min_score is not None:
+        model = Model(model.info.model_copy(update={"min_score": arguments.min_score}), model.weights)
     if arguments.out.suffix == ".safetensors":
         if arguments.out.exists():
             raise InputError(f"{arguments.out}: exists already; remove it, or choose another --out")

@@ -7,7 +7,7 @@ from data_tools.boxes import Ints
 from data_tools.detections import Detections
 from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
 
-BLOCK = 1024
+BLOCK = 256
 
 
 def suppress(found: Detections, threshold: float) -> Detections:

@@ -1,6 +1,7 @@
 """Trains many runs, resumably, and gathers what each finds."""
 
 import logging
+import os
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from data_tools.errors import InputError, raise_all
 from data_tools.files import STATE_FOLDER, read_text, write_text
 from data_tools.scenes import Source
-from data_tools.workers import Workers
+from data_tools.workers import Workers, core_count
 from tfrsdet.evaluation.evaluate import model_results
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.scaling import Search
@@ -36,6 +37,8 @@ def run_trials(jobs: Sequence[TrainingJob], source: Source, workers: Workers) ->
         job.experiment()  # A wrong setting is to fail now, not after hours.
     if not all(scene.image for scene in source.scenes):
         raise InputError(source.notes.missing_images())
+    if workers.count > 1:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, core_count() // workers.count)))
     outcomes = dict(workers.run(partial(_run, source), jobs))
     failures = {str(outcome): outcome for outcome in outcomes.values() if isinstance(outcome, InputError)}
     raise_all(list(failures.values()), "The other runs are kept.")

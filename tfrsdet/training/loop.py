@@ -146,7 +146,7 @@ class _Run:
 
     def _take_steps(self, first: int) -> None:
         settings = self.settings
-        stream = iter(batches(self.data, self.experiment, first, self.replicas.share if self.replicas else None))
+        stream = batches(self.data, self.experiment, first, self.replicas.share if self.replicas else None)
         steps = progress(range(first + 1, settings.steps + 1), settings.steps, "step", first)
         with _stop_requests() as stop:
             for step in steps:

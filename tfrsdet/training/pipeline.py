@@ -1,6 +1,7 @@
 """The input pipeline: TFRecords -> endless augmented batches. Batch ``n`` depends only on the seed and on ``n``."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,11 +14,13 @@ from data_tools.samples import Manifest
 from tfrsdet.settings import Experiment
 from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
 from tfrsdet.training.data import TrainingData
-from tfrsdet.training.order import Order
+from tfrsdet.training.order import ANY_CLASS, Order, Pick
 from tfrsdet.training.targets import PADDING, Targets
 from tfrsdet.training.weather import overcast
 
 MOST_CLOUD, MOST_HAZE = 0.7, 0.5
+VIEWS_PLANNED_AT_ONCE = 4096
+_NO_SAMPLE = -1
 
 # Object counts are padded to few sizes, because XLA compiles the step once for each. Padding costs almost nothing.
 _BUCKETS = tuple(64 * 8**power for power in range(6))
@@ -27,29 +30,19 @@ class _Plan(NamedTuple):
     """What chance has decided for one view. Fields that start with [2] describe the two panes of a mosaic.
 
     Attributes:
-        examples: [2] serialised samples; the second is empty unless the view is a mosaic.
+        samples: [2] indices; the second is ``_NO_SAMPLE`` unless the view is a mosaic.
         labels: [2], the class that each was drawn for.
         windows: [2, 4], the (left, top, right, bottom) of the view that each fills.
         draws: [2, DRAWS].
         weather: (cloud cover, haze).
     """
 
-    examples: Any
+    samples: Any
     labels: Any
     windows: Any
     draws: Any
     weather: Any
     seed: Any
-
-
-_PLAN = _Plan(
-    tf.TensorSpec([2], tf.string),
-    tf.TensorSpec([2], tf.int32),
-    tf.TensorSpec([2, 4]),
-    tf.TensorSpec([2, DRAWS]),
-    tf.TensorSpec([2]),
-    tf.TensorSpec([2], tf.int64),
-)
 
 
 def view_size(experiment: Experiment, manifest: Manifest) -> int:
@@ -60,7 +53,7 @@ def view_size(experiment: Experiment, manifest: Manifest) -> int:
 
 def batches(
     data: TrainingData, experiment: Experiment, first_step: int = 0, share: range | None = None
-) -> tf.data.Dataset:
+) -> Iterator[tuple[tf.Tensor, Any]]:
     """For each step from ``first_step`` on, images [accumulate, batch, size, size, 3] and their ``Targets`` or masks.
 
     ``share`` picks those of each step's batches that one process of several is to get.
@@ -70,17 +63,12 @@ def batches(
     share = share or range(train.accumulate)
     order = Order(data.labels(), train.balance, train.seed)
 
-    def plans() -> Iterator[tuple[Any, ...]]:
-        for step in itertools.count(first_step):
-            first, end = ((step * train.accumulate + batch) * train.batch for batch in (share.start, share.stop))
-            yield from (tuple(_plan(position, order, data.index, experiment, size)) for position in range(first, end))
-
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
     # The two stay apart, or XLA works some of the view out again for every pixel.
     choose, render = (tf.function(function, jit_compile=True) for function in (draw_view, augment))
 
     def pane(plan: _Plan, number: int) -> Any:
-        record = records.parse(plan.examples[number])
+        record = records.parse(data.index.read(plan.samples[number]))
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
         margins = [[0, side - height], [0, side - width], [0, 0]]
         image = tf.pad(record.image, margins, constant_values=FILL)
@@ -95,9 +83,10 @@ def batches(
         common = plan.draws[number], experiment.augment, size, plan.windows[number]
         return render(picture, choose(picture, *common, plan.labels[number]), *common)
 
+    @tf.function
     def prepare(plan: _Plan) -> Any:
         first = pane(plan, 0)
-        view, targets = tf.cond(plan.examples[1] == "", lambda: first, lambda: _joined(first, pane(plan, 1)))
+        view, targets = tf.cond(plan.samples[1] == _NO_SAMPLE, lambda: first, lambda: _joined(first, pane(plan, 1)))
         image, (cover, haze) = view[..., :3], tf.unstack(plan.weather)
         veiled = tf.cond(cover + haze > 0, lambda: overcast(image, cover, haze, plan.seed), lambda: image)
         present = Targets(*(field[targets.labels != PADDING] for field in targets))
@@ -109,9 +98,15 @@ def batches(
         padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))
         return dataset.padded_batch(count, padding_values=padding, drop_remainder=True)
 
-    chosen = tf.data.Dataset.from_generator(plans, output_signature=tuple(_PLAN))
-    views = chosen.map(lambda *plan: prepare(_Plan(*plan)), tf.data.AUTOTUNE, deterministic=True)
-    return stacked(stacked(views, train.batch), len(share)).prefetch(2)
+    # Plans are made a stretch at a time, because tf.data can deadlock on closing if it calls back into Python.
+    steps = math.ceil(VIEWS_PLANNED_AT_ONCE / (train.batch * len(share)))
+    for first in itertools.count(first_step, steps):
+        numbers = np.add.outer(np.arange(first, first + steps) * train.accumulate, share)
+        positions = np.add.outer(numbers * train.batch, np.arange(train.batch)).ravel().tolist()
+        plans = zip(*(_plan(position, order, experiment, size) for position in positions), strict=True)
+        chosen = tf.data.Dataset.from_tensor_slices(_Plan(*map(np.array, plans)))
+        views = chosen.map(prepare, tf.data.AUTOTUNE, deterministic=True)
+        yield from stacked(stacked(views, train.batch), len(share)).prefetch(2)
 
 
 def pad_to_bucket(targets: Targets) -> Targets:
@@ -122,18 +117,16 @@ def pad_to_bucket(targets: Targets) -> Targets:
     return Targets(boxes, tf.pad(targets.labels, [[0, missing]], constant_values=PADDING))
 
 
-def _plan(position: int, order: Order, index: records.Index, experiment: Experiment, size: int) -> _Plan:
+def _plan(position: int, order: Order, experiment: Experiment, size: int) -> _Plan:
     settings, seed = experiment.augment, (experiment.train.seed, position)
     chance = np.random.default_rng(seed)
-    picks = order[position], order[int(chance.integers(2**31))]
-    examples, windows = [index.read(picks[0].sample), b""], np.array([[0, 0, size, size]] * 2)
+    picks, windows = [order[position], Pick(_NO_SAMPLE, ANY_CLASS)], np.array([[0, 0, size, size]] * 2, np.float32)
     if chance.random() < settings.mosaic:
-        axis = chance.integers(2)
+        axis, picks[1] = chance.integers(2), order[int(chance.integers(2**31))]
         windows[0, 2 + axis] = windows[1, axis] = round(size * chance.uniform(0.3, 0.7))
-        examples[1] = index.read(picks[1].sample)
     weather = chance.random(2) * (MOST_CLOUD, MOST_HAZE) * (chance.random() < settings.weather)
-    labels = [pick.label for pick in picks]
-    return _Plan(np.array(examples, object), labels, windows, chance.random((2, DRAWS)), weather, seed)
+    samples, labels = np.array(picks, np.int32).T
+    return _Plan(samples, labels, windows, chance.random((2, DRAWS), np.float32), weather.astype(np.float32), seed)
 
 
 def _joined(first: tuple[tf.Tensor, Targets], second: tuple[tf.Tensor, Targets]) -> tuple[tf.Tensor, Targets]:
