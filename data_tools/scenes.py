@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -60,8 +60,8 @@ class Scene:
 class Notes(defaultdict[str, list[str]]):
     """What is suspect or was skipped: each kind of thing, and the files or lines where it was met."""
 
-    def __init__(self) -> None:
-        super().__init__(list)
+    def __init__(self, default_factory: Callable[[], list[str]] = list) -> None:
+        super().__init__(default_factory)  # Unpickling, in a worker, passes it.
 
     def lines(self) -> list[str]:
         """One line a kind, naming the first few places."""

@@ -8,7 +8,9 @@ from tfrsdet.experiment_files import load_experiment, named_experiments
 @pytest.mark.parametrize("name", named_experiments())
 def test_only_the_paper_experiments_use_equation_11(name):
     network = load_experiment(name).network
-    assert (network.objective == "paper") == (not network.share_attention) == name.endswith("_paper")
+    assert network.kind == (name.removesuffix("_light") if name.startswith(("scan", "yolov2")) else "rotated")
+    if network.kind == "rotated":
+        assert (network.objective == "paper") == (not network.share_attention) == name.endswith(("_paper", "_six"))
 
 
 def test_a_file_changes_its_base_and_overrides_change_both(tmp_path):

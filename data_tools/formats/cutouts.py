@@ -18,10 +18,16 @@ _LABEL_SUFFIXES = (".txt", ".xml", ".json")
 
 
 def recognise(folder: Folder) -> bool:
-    """Whether every image is in a subfolder, with no file there that could hold labels, and some are PNG or RGBA."""
-    labelled = any(file.parent != folder.root for file in folder.with_suffix(*_LABEL_SUFFIXES))
-    plain = any(parent == folder.root or parent.name.casefold().endswith("images") for parent in _parents(folder))
-    if labelled or plain or not folder.images:
+    """Whether there are PNG or RGBA images in subfolders, and nothing that looks like another layout or its labels."""
+    stems = {image.stem for image in folder.images}
+    if (
+        not stems
+        or folder.image_root != folder.root
+        or folder.root in _parents(folder)
+        or folder.unextracted()
+        or any(file.parent != folder.root or file.stem in stems for file in folder.with_suffix(*_LABEL_SUFFIXES))
+        or any(name.endswith("images") for image in folder.images for name in folder.folders_of(image)[1:])
+    ):
         return False
     with suppress(InputError), Raster(folder.images[0]) as raster:
         return raster.opacity() is not None or bool(folder.with_suffix(".png"))

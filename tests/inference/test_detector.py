@@ -78,7 +78,7 @@ def test_boxes_return_to_the_scenes_own_pixels(detector, tmp_path):
 
 @pytest.mark.parametrize("shape", [(300, 300, 3), (1, 1, 3), (3, 900)])
 def test_an_empty_image_gives_empty_arrays(detector, shape):
-    for model in (detector, tfrsdet.load("ships")):
+    for model in (detector, tfrsdet.load("ships"), tfrsdet.load()):
         found = model.predict(np.random.default_rng(0).integers(60, 63, shape, np.uint8))
         assert [found.boxes.shape, found.polygons.shape, found.labels.shape] == [(0, 5), (0, 4, 2), (0,)]
 

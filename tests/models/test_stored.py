@@ -45,8 +45,9 @@ def test_files_that_are_no_models_are_named(tmp_path):
         load_model(tmp_path / "b.safetensors")
 
 
-def test_the_shipped_model_is_small_and_whole():
-    model = load_model("ships")
-    assert shipped_models()["ships"].stat().st_size <= 6_000_000
-    assert model.info.resolution * model.info.scale == pytest.approx(0.4, rel=0.01)
+@pytest.mark.parametrize(("name", "classes"), [("ships", 1), ("aerial", 10)])
+def test_the_shipped_models_are_small_and_whole(name, classes):
+    model = load_model(name)
+    assert shipped_models()[name].stat().st_size <= 6_000_000
+    assert (len(model.info.classes), len(model.info.trained_on)) == (classes, 493 + 433)
     assert len(network_of(model).weights) == len(model.weights)

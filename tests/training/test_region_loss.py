@@ -24,9 +24,9 @@ def test_darknet19_has_its_layers_and_26_cells_in_832_pixels():
 def test_the_region_loss_by_hand():
     grid = tf.constant([1, 3])
     priors = make_priors([grid], [32], [PriorShape((1.0, 1.0), (w / 32, h / 32)) for w, h in SETTINGS.anchors])
-    outputs = RegionOutputs(tf.zeros([1, 6, 4]), tf.zeros([1, 6]), tf.zeros([1, 6, 2]), priors, grid)
+    outputs = RegionOutputs(tf.zeros([1, 6, 4]), tf.ones([1, 6]), tf.zeros([1, 6, 2]), priors, grid)
     # Upright, this is 80 x 32 from x 0 to 80. The wide anchor of the middle cell spans 16 to 80: IoU 0.8.
     targets = Targets(tf.constant([[[40.0, 16, 32, 80, -90], [0, 0, 0, 0, 0]]]), tf.constant([[1, PADDING]]))
     losses = region_objective(outputs, targets, SETTINGS)
-    assert float(losses.classes) == pytest.approx(5 * (0.5 - 0.8) ** 2 / 2 + np.log(2) + 5 * 0.5**2 / 2, rel=1e-4)
+    assert float(losses.classes) == pytest.approx(5 * (np.log1p(np.e) - 0.8) + np.log(2) + 5 * np.log1p(np.e), rel=1e-4)
     assert float(losses.boxes) == pytest.approx((2 - 80 / 96) * (0.25**2 + np.log(80 / 64) ** 2) / 2, rel=1e-4)

@@ -7,7 +7,7 @@ from tfrsdet.geometry.frames import upright_boxes, upright_iou
 from tfrsdet.models.yolo import STRIDE, RegionOutputs
 from tfrsdet.settings import YoloSettings
 from tfrsdet.training.chunks import fold_objects
-from tfrsdet.training.losses import Losses
+from tfrsdet.training.losses import Losses, cross_entropy
 from tfrsdet.training.targets import PADDING, Targets
 
 OBJECT_SCALE = 5.0
@@ -18,11 +18,12 @@ def region_objective(outputs: RegionOutputs, targets: Targets, settings: YoloSet
     """A mean over the images. An object goes to the best-shaped anchor of the cell that holds its centre.
 
     There the box is learnt, the class, and an objectness equal to the box's IoU. All other priors learn an objectness
-    of 0, unless their box already overlaps an object by more than 0.6.
+    of 0, unless their box already overlaps an object by more than 0.6. Boxes have a squared error, and objectness a
+    cross-entropy, whose gradient is the plain difference that Darknet passes back.
     """
     truths, present = upright_boxes(targets.boxes), tf.cast(targets.labels >= 0, tf.float32)
     priors = _responsible(truths, outputs.grid, tf.constant(settings.anchors))
-    predicted, objectness = tf.stop_gradient(outputs.boxes()), tf.sigmoid(outputs.object_logits)
+    predicted, objectness = tf.stop_gradient(outputs.boxes()), outputs.object_logits
 
     def own(values: tf.Tensor) -> tf.Tensor:
         return tf.gather(values, priors, batch_dims=1)
@@ -35,15 +36,15 @@ def region_objective(outputs: RegionOutputs, targets: Targets, settings: YoloSet
     batch, count = objectness.shape
     taken = tf.math.unsorted_segment_sum(present, priors + count * tf.range(batch)[:, None], batch * count)
     spared = fold_objects(targets, tf.zeros([batch, count]), best_overlap) > SPARED_ABOVE
-    empty = tf.where(spared | (tf.reshape(taken, [batch, count]) > 0), 0.0, objectness**2)
+    empty = tf.where(spared | (tf.reshape(taken, [batch, count]) > 0), 0.0, tf.nn.softplus(objectness))
 
     overlap = upright_iou(own(predicted)[..., :2], own(predicted)[..., 2:4], truths)
     classes = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets.labels, 0), own(outputs.class_logits))
     share = tf.minimum(truths[..., 2] * truths[..., 3] / tf.cast(tf.reduce_prod(outputs.grid * STRIDE), tf.float32), 1)
     errors = tf.reduce_sum((own(outputs.offsets) - encode_boxes(truths, outputs.priors.take(priors))) ** 2, -1)
-    found = OBJECT_SCALE * (own(objectness) - overlap) ** 2 / 2 + classes
+    found = OBJECT_SCALE * cross_entropy(overlap, own(objectness)) + classes
     return Losses(
-        (tf.reduce_sum(present * found) + tf.reduce_sum(empty) / 2) / batch,
+        (tf.reduce_sum(present * found) + tf.reduce_sum(empty)) / batch,
         tf.reduce_sum(present * (2 - share) * errors / 2) / batch,
         tf.zeros([]),
     )
