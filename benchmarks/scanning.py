@@ -50,7 +50,9 @@ def main() -> None:
     shared = best_of_three(lambda: scan(tile[None])) / (TILE - WINDOW + 1) ** 2
     apart = best_of_three(lambda: alone(windows)) / BATCH
     error = np.abs(scan(tile[None]).numpy().reshape(-1, network.classes + 1)[:BATCH] - alone(windows)[:, 0, 0]).max()
-    print(f"A pixel, in float32: {1e6 * shared:.0f} us shared and {1e6 * apart:.0f} us alone, {apart / shared:.1f} times")
+    print(
+        f"A pixel, in float32: {1e6 * shared:.0f} us shared and {1e6 * apart:.0f} us alone, {apart / shared:.1f} times"
+    )
     print(f"The scores differ by at most {error:.1e}")
 
 

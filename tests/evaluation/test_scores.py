@@ -87,7 +87,9 @@ def test_real_results_equal_the_devkits(real_data, command):
         assert [each["objects"], each["ap_voc07"], each["ap_voc12"]] == pytest.approx(list(expected.values()), abs=1e-5)
 
 
-@pytest.mark.parametrize(("name", "data", "images", "least"), [("ships", "hrsc2016", 123, 0.96), ("aerial", "nwpu", 87, 0.93)])
+@pytest.mark.parametrize(
+    ("name", "data", "images", "least"), [("ships", "hrsc2016", 123, 0.96), ("aerial", "nwpu", 87, 0.93)]
+)
 def test_the_shipped_models_on_real_images(real_data, command, name, data, images, least):
     scores = json.loads(command("evaluate", real_data / data, "--model", name, "--json").out)
     assert (scores["images"], scores["images_trained_on"]) == (images, 0)

@@ -27,12 +27,17 @@ logger = logging.getLogger(__name__)
 
 
 def model_results(
-    source: Source, detector: Detector, search: Search, alter: Callable[[Raster, int], Raster] | None = None
+    source: Source,
+    detector: Detector,
+    search: Search,
+    alter: Callable[[Raster, int], Raster] | None = None,
+    floor: float = LOWEST_SCORE,
 ) -> Results:
     """For the classes that both the model and the labels have. A model of upright boxes gets upright labels.
 
     Args:
         alter: Changes the image of the scene with an index before it is searched.
+        floor: The lowest score to keep.
     """
     known = {class_key(name) for name in detector.classes}
     classes = [name for name in source.classes if class_key(name) in known]
@@ -52,7 +57,7 @@ def model_results(
         with detector.open(scene.image or Path(), search, scene.cutout) as raster:
             check_stated_size(scene, raster)
             seen.extend([scene.name] if raster in trained_on else [])
-            found = detector.search(alter(raster, index) if alter else raster, search, LOWEST_SCORE, show_progress=True)
+            found = detector.search(alter(raster, index) if alter else raster, search, floor, show_progress=True)
         if found.class_map is not None:
             pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
         return replace(found, class_map=None)

@@ -31,7 +31,7 @@ def survivors(found: Detections, threshold: float) -> Ints:
         while len(block):
             live = (better < worse) & undecided[better] & undecided[worse]
             better, worse = better[live], worse[live]
-            winners = np.setdiff1d(block, worse)
+            winners = block[~np.isin(block, worse, kind="table")]
             kept[winners], undecided[winners] = True, False
             winning, challenged = better[kept[better]], worse[kept[better]]
             undecided[challenged[paired_iou(shapes[winning], shapes[challenged], threshold) > threshold]] = False

@@ -16,7 +16,7 @@ from tfrsdet.evaluation.evaluate import model_results
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import Model, load_model
+from tfrsdet.models.stored import LOWEST_SCORE, Model, load_model
 from tfrsdet.training.job import TrainingJob
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,9 @@ class Trial(NamedTuple):
     scene_seconds: float
 
 
-def run_trials(jobs: Sequence[TrainingJob], source: Source, workers: Workers) -> list[Trial]:
+def run_trials(
+    jobs: Sequence[TrainingJob], source: Source, workers: Workers, floor: float = LOWEST_SCORE
+) -> list[Trial]:
     """A trial for each job, in order. A run that is finished is only scored."""
     for job in jobs:
         job.experiment()  # A wrong setting is to fail now, not after hours.
@@ -39,22 +41,22 @@ def run_trials(jobs: Sequence[TrainingJob], source: Source, workers: Workers) ->
         raise InputError(source.notes.missing_images())
     if workers.count > 1:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, core_count() // workers.count)))
-    outcomes = dict(workers.run(partial(_run, source), jobs))
+    outcomes = dict(workers.run(partial(_run, source, floor), jobs))
     failures = {str(outcome): outcome for outcome in outcomes.values() if isinstance(outcome, InputError)}
     raise_all(list(failures.values()), "The other runs are kept.")
     return [outcome for job in jobs if isinstance(outcome := outcomes[job], Trial)]
 
 
-def trial_of(model: Model, source: Source, training_seconds: float | None) -> Trial:
+def trial_of(model: Model, source: Source, training_seconds: float | None, floor: float = LOWEST_SCORE) -> Trial:
     """Searches a source in TensorFlow, because converting each of many models would take longer than it saves."""
     detector = detector_of(model, "tensorflow")
     detector.predict(source.scenes[0].image or Path())
     start = time.perf_counter()
-    results = model_results(source, detector, Search())
+    results = model_results(source, detector, Search(), floor=floor)
     return Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
 
 
-def _run(source: Source, job: TrainingJob) -> Trial:
+def _run(source: Source, floor: float, job: TrainingJob) -> Trial:
     logger.info(f"\n{job.out.name}")
     clock, checkpoint = job.out / STATE_FOLDER / "seconds", job.out / "checkpoint.safetensors"
     seconds, start = float(read_text(clock)) if clock.exists() else 0.0, time.time()
@@ -64,4 +66,4 @@ def _run(source: Source, job: TrainingJob) -> Trial:
         if checkpoint.exists() and checkpoint.stat().st_mtime > start:
             seconds += checkpoint.stat().st_mtime - start
             write_text(clock, str(seconds))
-    return trial_of(load_model(job.out), source, seconds)
+    return trial_of(load_model(job.out), source, seconds, floor)
