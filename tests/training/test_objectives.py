@@ -130,7 +130,9 @@ def test_the_piecewise_angle_gradient_equals_the_dense_one(monkeypatch):
 
 def test_a_square_costs_a_loss_at_45_degrees_but_not_at_90():
     outputs, square = made_up("aligned"), tf.constant([44.0, 44, 10, 10, 0])
-    angles = outputs.angles._replace(kernel=outputs.angles.kernel * 0, bias=12 * csl.square_aware_labels(square, 6) - 6)
+    angles = outputs.angles._replace(
+        kernel=outputs.angles.kernel * 0, bias=12 * csl.square_aware_labels(square[None], 6) - 6
+    )
     perfect = outputs._replace(offsets=encode_boxes(square, outputs.priors)[None], angles=angles)
     at_0, at_45, at_90 = (
         sum(aligned_objective(perfect, targets_of([[44, 44, 10, 10, turn]]), SETTINGS)) for turn in (0, 45, -90)

@@ -28,7 +28,7 @@ def regions(classes: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, ...]:
     outline = tf.where(~tf.reduce_all(alike, 1))[:, 0]
     pixels = tf.cast(tf.gather(tf.stack([places % width, places // width % height], -1), outline), tf.float32) - 0.5
     boxes = _smallest_rectangles(pixels, tf.gather(owners, outline), tf.size(firsts))
-    means = tf.math.unsorted_segment_mean(tf.cast(tf.gather(scores, places), tf.float32), owners, tf.size(firsts))
+    means = tf.math.unsorted_segment_mean(tf.gather(scores, places), owners, tf.size(firsts))
     labels = tf.cast(tf.gather(own, firsts), tf.int32) - 1
     kept = tf.where(areas >= FEWEST_PIXELS)[:, 0]
     return tuple(

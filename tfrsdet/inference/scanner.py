@@ -31,7 +31,7 @@ class ScanningDetector(Detector):
 
     def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
         (grid,) = plan_grids(raster, self.info, search) or []
-        classes, best = np.zeros(grid.size[::-1], np.uint8), np.zeros(grid.size[::-1], np.float16)
+        classes, best = np.zeros(grid.size[::-1], np.uint8), np.zeros(grid.size[::-1], np.float32)
         for place, scores in self.scores_by_tile(raster, grid, search.step, show_progress):
             classes[place], best[place] = scores.argmax(-1), scores.max(-1)
         start_tensorflow()
