@@ -1,4 +1,4 @@
-# The light network on whole images. This is the recipe of the shipped model; see docs/ships.md.
+# The light network on whole images. This is the first stage of the shipped models; see docs/models.md.
 data: {mode: resize, size: 640}
 network:
   backbone: mobilenetv4_small
