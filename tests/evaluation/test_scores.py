@@ -93,5 +93,6 @@ def test_real_results_equal_the_devkits(real_data, command):
 def test_the_shipped_models_on_real_images(real_data, command, name, data, images, least):
     scores = json.loads(command("evaluate", real_data / data, "--model", name, "--json").out)
     assert (scores["images"], scores["images_trained_on"]) == (images, 0)
+    assert scores["map_voc07"] >= 0.87
     assert scores["map_voc12"] >= least
     assert scores["threshold"] == pytest.approx(scores["best_threshold"], abs=0.1)
