@@ -1,4 +1,4 @@
-# make demo | test | setup
+# make demo | test | setup | benchmark
 # make convert EXP=dota SRC=folder, then make train | eval | export | ablate | ensemble EXP=dota. ARGS passes more options to the command.
 
 PYTHON ?= python3
@@ -27,7 +27,7 @@ EVAL_SOURCES = $(if $(SRC),$(SOURCES),$(shell cat "$(WORK)/sources" 2>/dev/null)
 NEEDS_SOURCES = @[ -n "$(SRC)" ] || [ -s "$(WORK)/sources" ] || { echo "error: run make convert first, or give SRC=folder" >&2; exit 2; }
 STUDY = "$(EXP)" $(EVAL_SOURCES) --data "$(WORK)/records" --out "$(WORK)/$@" $(if $(STEPS),--steps $(STEPS))
 
-.PHONY: help setup demo test lint test-addons convert train eval export ablate ensemble
+.PHONY: help setup demo test lint test-addons test-install graphs benchmark convert train eval export ablate ensemble
 .DELETE_ON_ERROR:
 
 help:
@@ -39,6 +39,7 @@ $(INSTALLED): setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfrsdet needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PACKAGES)
+	@$(BIN)/python -m compileall -q data_tools tfrsdet
 	@touch $@
 
 demo: setup
@@ -62,6 +63,25 @@ $(ADDONS)/.installed: setup.cfg
 test-addons: setup $(ADDONS)/.installed
 	$(ADDONS)/bin/python tests/addons/write_reference.py $(ADDONS)/reference.npz
 	ADDONS_REFERENCE=$(ADDONS)/reference.npz $(BIN)/pytest tests/addons
+
+# Installs a wheel, and then this repository by its git URL, into new environments, and uses each from outside it.
+test-install: setup
+	$(BIN)/python -m tests.installing $(PYTHON)
+
+# After a change to the networks' code.
+graphs: setup
+	$(BIN)/python -m tfrsdet.inference.openvino_graphs
+
+# The peers take about 7 GB. Without DATA, the inputs are drawn; docs/speed.md says what it holds.
+PEERS ?= .venv-peers
+DATA ?= $(TFRSDET_TEST_DATA)
+$(PEERS)/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet -r $<
+	@touch $@
+
+benchmark: setup $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.race --peers "$(PEERS)" $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 convert: setup
 	@[ -n "$(SRC)" ] || { echo "error: say where the data is: make convert EXP=$(EXP) SRC=folder" >&2; exit 2; }

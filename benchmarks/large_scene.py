@@ -5,11 +5,7 @@ python -m benchmarks.large_scene HRSC2016 --sides 6250 12500 25000
 
 import argparse
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +13,8 @@ import rasterio
 from rasterio.transform import from_origin
 from rasterio.windows import Window
 
+from benchmarks.timing import TFRSDET, measure
+from data_tools.boxes import Floats
 from data_tools.formats.dota import write_labels
 from data_tools.rasters import Raster
 from data_tools.scenes import Scene
@@ -26,35 +24,24 @@ CELL = 1280, 768
 METRES = 0.4
 
 
-def write_scene(path: Path, scenes: list[Scene], side: int) -> None:
-    """A tiled 11-bit GeoTIFF, every pixel of which is data, and its labels beside it."""
-    place = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, METRES, METRES)}
-    cells = itertools.product(range(0, side, CELL[1]), range(0, side, CELL[0]))
+def write_scene(path: Path, scenes: list[Scene], size: tuple[int, int], north: float = 5_700_000) -> Floats:
+    """A tiled 11-bit GeoTIFF, every pixel of which is data. Returns the corners of its objects."""
+    place = {"crs": "EPSG:32631", "transform": from_origin(500_000, north, METRES, METRES)}
+    cells = itertools.product(range(0, size[1], CELL[1]), range(0, size[0], CELL[0]))
     polygons = []
     with (
         rasterio.Env(GDAL_CACHEMAX=2**26),
-        rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint16", tiled=True, **place) as file,
+        rasterio.open(path, "w", "GTiff", *size, 3, dtype="uint16", tiled=True, **place) as file,
     ):
         for (y, x), scene in zip(cells, itertools.cycle(scenes)):
-            width, height = min(CELL[0], side - x), min(CELL[1], side - y)
+            width, height = min(CELL[0], size[0] - x), min(CELL[1], size[1] - y)
             with Raster(scene.image or Path()) as raster:
                 pixels = np.pad(raster.read(), [(0, height), (0, width), (0, 0)], "edge")[:height, :width]
             file.write(pixels.transpose(2, 0, 1).astype(np.uint16) * 8, window=Window(x, y, width, height))
             polygons += [
                 np.add(corners, (x, y)) for corners in scene.polygons if (corners.mean(0) < (width, height)).all()
             ]
-    labels = Scene(path.stem, "", path, np.array(polygons), ("ship",) * len(polygons), np.zeros(len(polygons), bool))
-    write_labels(path.with_suffix(".txt"), labels)
-
-
-def measure(*words: object) -> str:
-    """Runs a command, and reports its seconds and its peak resident memory."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "tfrsdet", *map(str, words)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{words[0]} failed")
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    return np.array(polygons)
 
 
 def main() -> None:
@@ -68,11 +55,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = (arguments.keep or Path(scratch)) / str(side)
             (folder / "scene").mkdir(parents=True)
-            write_scene(folder / "scene" / "scene.tif", scenes, side)
+            polygons = write_scene(folder / "scene" / "scene.tif", scenes, (side, side))
+            labels = Scene("scene", "", None, polygons, ("ship",) * len(polygons), np.zeros(len(polygons), bool))
+            write_labels(folder / "scene" / "scene.txt", labels)
             for command in ("predict", "convert"):
-                print(
-                    f"{side} px, {command}: {measure(command, folder / 'scene', '--out', folder / command)}", flush=True
-                )
+                taken = measure([*TFRSDET, command, folder / "scene", "--out", folder / command])
+                print(f"{side} px, {command}: {taken}", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.large_scene import measure
+from benchmarks.timing import TFRSDET, measure
 from data_tools.sources import read_sources
 from tfrsdet.models.building import network_of
 from tfrsdet.models.stored import SCAN_MARGIN, load_model
@@ -42,7 +42,7 @@ def main() -> None:
         cv2.imwrite(f"{folder}/scene.jpg", np.vstack([np.hstack(patches[row::8]) for row in range(8)]))
         for step in (4, 1):
             words = ["predict", f"{folder}/scene.jpg", "--model", arguments.model, "--step", str(step)]
-            print(f"6000 x 4000, step {step}:", measure(*words, "--out", f"{folder}/{step}"))
+            print(f"6000 x 4000, step {step}:", measure([*TFRSDET, *words, "--out", f"{folder}/{step}"]))
 
     network, tile = network_of(load_model(arguments.model)), np.ascontiguousarray(images[0][:TILE, :TILE, ::-1])
     windows = np.lib.stride_tricks.sliding_window_view(tile, (WINDOW, WINDOW, 3)).reshape(-1, WINDOW, WINDOW, 3)[:BATCH]

@@ -1,23 +1,20 @@
 """A source -> a folder of sharded TFRecords. A rerun does only the scenes that are new, changed or unfinished."""
 
-import math
+import json
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from data_tools.boxes import from_polygons
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, fingerprint, write_text
+from data_tools.files import STATE_FOLDER, fingerprint, holding, replacing, write_text
 from data_tools.framing import Framing
 from data_tools.rasters import Raster
 from data_tools.samples import MANIFEST, Manifest, Shard, read_manifest
 from data_tools.sampling import Extras, SceneJob, longest_side
-from data_tools.scenes import NO_SPLIT, Source
-from data_tools.startup import start_tensorflow
+from data_tools.scenes import Source
+from data_tools.texts import read_json
 from data_tools.workers import Workers
 
 SCENES_PER_SHARD = 64
@@ -26,44 +23,68 @@ PLAIN = Extras()
 
 
 def convert(
-    source: Source, out: Path, framing: Framing, scales: Sequence[float], workers: Workers, extras: Extras = PLAIN
+    source: Source,
+    out: Path,
+    framing: Framing,
+    scales: Sequence[float],
+    workers: Workers,
+    extras: Extras = PLAIN,
+    our_split: bool = False,
 ) -> Manifest:
     """Writes the records of every scene that has an image. Scenes without a split go to ``train``.
 
     Nothing in ``out`` changes until every scene has been read: finished scenes wait in a hidden folder.
+
+    Args:
+        our_split: The source does not say what ``val`` is, so the records must.
     """
+    check_convertible(source)
     scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
-    if not scenes:
-        raise InputError(source.notes.missing_images())
-    if not source.classes:
-        raise InputError(f"{source.description}: there is not one labelled object")
-    earlier = {shard.file: shard for shard in read_manifest(out).shards} if (out / MANIFEST).exists() else {}
     framing = _with_band_counts(framing, [image for _, image in scenes])
-    staging = out.absolute() / STATE_FOLDER / "scenes"
+    staging = out.absolute() / STATE_FOLDER / "staging"
     plan = _plan_shards([SceneJob(*pair, source.classes, framing, tuple(scales), extras, staging) for pair in scenes])
-    finished = {file: earlier[file] for file in plan if file in earlier and (out / file).is_file()}
+    with holding(out, "converting"):
+        earlier = {shard.file: shard for shard in read_manifest(out).shards} if (out / MANIFEST).exists() else {}
+        finished = {file: earlier[file] for file in plan if file in earlier and (out / file).is_file()}
+        jobs = [job for file, members in plan.items() if file not in finished for job in members if not job.summary()]
+        failures = [result for _, result in workers.run(SceneJob.run, jobs) if isinstance(result, InputError)]
+        raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
 
-    jobs = [job for file, members in plan.items() if file not in finished for job in members if not job.summary()]
-    failures = [result for _, result in workers.run(SceneJob.run, jobs) if isinstance(result, InputError)]
-    raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
-
-    shards = tuple(finished.get(file) or _write_shard(out / file, members) for file, members in plan.items())
-    manifest = Manifest(
-        classes=source.classes, framing=framing, longest_side=longest_side(framing), shards=shards, masks=extras.masks
-    )
-    write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
-    for file in earlier.keys() - plan.keys():
-        (out / Path(file).name).unlink(missing_ok=True)
-    shutil.rmtree(staging, ignore_errors=True)
+        # Should this run be killed, the next one must know which shards are ours to remove.
+        listing = staging / "shards.json"
+        ours = {*earlier, *plan, *(read_json(listing) if listing.exists() else ())}
+        write_text(listing, json.dumps(sorted(ours)))
+        shards = tuple(finished.get(file) or _write_shard(out / file, members) for file, members in plan.items())
+        manifest = Manifest(
+            classes=source.classes,
+            framing=framing,
+            longest_side=longest_side(framing),
+            shards=shards,
+            masks=extras.masks,
+            held_out=_held_out(shards, plan) if our_split else {},
+        )
+        write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
+        for file in ours - plan.keys():
+            (out / Path(file).name).unlink(missing_ok=True)
+        shutil.rmtree(staging, ignore_errors=True)
     return manifest
 
 
-def fitting_scale(source: Source, window: int) -> float:
-    """The one factor, at most 1, at which the training objects fit a window, but for the rarest giants (1%)."""
-    scenes = [scene for scene in source.scenes if scene.split in (NO_SPLIT, "train")] or source.scenes
-    lengths = np.concatenate([[0], *(from_polygons(scene.polygons)[:, 2] for scene in scenes)])
-    longest = float(np.percentile(lengths, 99, method="higher"))
-    return math.floor(1e4 * window / max(longest, window)) / 1e4
+def check_convertible(source: Source) -> None:
+    """Refuses a source without images or without objects."""
+    if not any(scene.image for scene in source.scenes):
+        raise InputError(source.notes.missing_images())
+    if not any(scene.image and scene.classes for scene in source.scenes):
+        raise InputError(f"{source.description}: there is not one labelled object")
+
+
+def _held_out(shards: Sequence[Shard], plan: dict[str, list[SceneJob]]) -> dict[str, str]:
+    return {
+        likeness: job.scene.area.wkt if job.scene.area else ""
+        for shard in shards
+        if shard.split == "val"
+        for likeness, job in zip(shard.likenesses, plan[shard.file], strict=False)
+    }
 
 
 def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
@@ -96,10 +117,10 @@ def _plan_shards(jobs: list[SceneJob]) -> dict[str, list[SceneJob]]:
 
 
 def _write_shard(path: Path, jobs: list[SceneJob]) -> Shard:
-    start_tensorflow()  # Only now, because a run with nothing to write can do without it.
-    from data_tools import records
-
-    records.write_shard(path, (sample for job in jobs for sample in job.samples()))
+    with replacing(path) as partial, partial.open("wb") as shard:
+        for job in jobs:
+            with job.records.open("rb") as records:
+                shutil.copyfileobj(records, shard, 2**20)
     summaries = [summary for job in jobs if (summary := job.summary())]
     return Shard(
         file=path.name,

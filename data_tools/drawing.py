@@ -5,6 +5,7 @@ from collections import Counter
 import cv2
 import numpy as np
 
+from data_tools import photos
 from data_tools.boxes import Floats, Pixels
 from data_tools.detections import Detections
 from data_tools.rasters import Raster, fitted_size, resize
@@ -30,7 +31,7 @@ _COLOURS = (
 
 def picture(raster: Raster, found: Detections) -> bytes:
     """A JPEG of the scene with its boxes and a legend. Objects too small to see on a shrunken scene get a ring."""
-    canvas = raster.read(LARGEST_SIDE)
+    canvas = raster.read(LARGEST_SIDE).copy()
     if max(canvas.shape) < SMALLEST_SIDE:
         canvas = resize(canvas, fitted_size(raster.size, SMALLEST_SIDE))
     shown = found.moved(np.divide(canvas.shape[1::-1], raster.size))
@@ -45,7 +46,7 @@ def picture(raster: Raster, found: Detections) -> bytes:
             _caption(canvas, f"{score:.2f}", polygon[polygon[:, 1].argmin()], colour_of(label), unit)
     for row, (label, count) in enumerate(sorted(Counter(shown.labels.tolist()).items()), 1):
         _caption(canvas, f"{shown.classes[label]}: {count}", np.array([4, 20 * row]) * unit, colour_of(label), unit)
-    return cv2.imencode(".jpg", cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 90))[1].tobytes()
+    return photos.encode(canvas, 90, "420")
 
 
 def draw_outlines(canvas: Pixels, polygons: Floats, colour: tuple[int, int, int], thickness: int) -> None:

@@ -1,14 +1,11 @@
-"""Reading text with errors that name the file and line, and writing files whole or not at all."""
+"""Writing files whole or not at all, one process at a time."""
 
 import hashlib
-import json
-import secrets
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from data_tools.errors import InputError
 
@@ -17,6 +14,8 @@ STATE_FOLDER = ".tfrsdet"
 
 # A page, figure or YAML file that we wrote has this near its start.
 SIGNATURE = "Made by tfrsdet"
+
+_PARTIAL = ".tfrsdet-partial-"
 
 
 def fingerprint(*values: object) -> str:
@@ -30,60 +29,64 @@ def file_stamp(path: Path) -> tuple[str, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text, without its byte order mark and with any line ends as ``\\n``."""
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Yields a hidden path for work on ``path``, and removes it afterwards. A failure to write names ``path``."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f"{_PARTIAL}{fingerprint(path.name)}-{os.urandom(4).hex()}")
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
-
-
-def read_rows(path: Path) -> Iterator[tuple[int, str]]:
-    """The number and stripped text of each line that is not blank."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if row := line.strip():
-            yield number, row
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML file of ``key: value`` pairs."""
-    try:
-        values = yaml.safe_load(read_text(path))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path}:1: expected lines of the form key: value")
-    return values or {}
-
-
-def read_json(path: Path) -> Any:
-    """A JSON file's value."""
-    try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+        yield scratch
+    except OSError as error:
+        if error.errno and str(error.filename or scratch).startswith(str(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        _remove(scratch)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write to, which becomes ``path`` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
-    try:
+    with scratch_beside(path) as partial:
         yield partial
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Writes a file whole or not at all."""
-    with replacing(path) as partial:
-        partial.write_bytes(content)
+def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
+    """Writes a file whole or not at all; if ``durable``, even should the power fail."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes a UTF-8 file whole or not at all."""
+    write_bytes(path, text.encode())
+
+
+def clear_scratch(folder: Path, name: str | None = None) -> None:
+    """Removes what killed processes left unfinished in a folder, or only their work on one ``name`` there."""
+    for leftover in list(folder.glob(f"{_PARTIAL}{fingerprint(name) if name else ''}*")):
+        _remove(leftover)
+
+
+@contextmanager
+def holding(folder: Path, activity: str, wait: bool = False) -> Iterator[None]:
+    """Holds an output folder for this process alone, and clears it of a killed one's unfinished files."""
+    import filelock  # It loads asyncio, which commands that only read can do without.
+
+    state = folder / STATE_FOLDER
+    state.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(state / "lock").acquire(blocking=wait)
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another process is {activity} in this folder") from None
+    with lock:
+        for place in (folder, state, *state.glob("*/")):
+            clear_scratch(place)
+        yield
 
 
 def check_ours(path: Path) -> None:
@@ -91,9 +94,16 @@ def check_ours(path: Path) -> None:
     if path.exists():
         with path.open("rb") as file:
             if SIGNATURE.encode() not in file.read(512):
-                raise InputError(f"{path}: was not written by tfrsdet and would be overwritten; choose another name")
+                raise not_ours(path)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Writes a UTF-8 file whole or not at all."""
-    write_bytes(path, text.encode())
+def not_ours(path: Path) -> InputError:
+    """The refusal to overwrite someone else's file."""
+    return InputError(f"{path}: was not written by tfrsdet and would be overwritten; move it, or write elsewhere")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -4,6 +4,8 @@ from typing import Literal
 
 import pydantic
 
+from data_tools.limits import LARGEST_TILE
+
 # The grey of everything that is not data: padding, nodata and unlabelled ground.
 FILL = 114
 
@@ -33,6 +35,6 @@ class Framing(pydantic.BaseModel, frozen=True):
     """Scenes are cut into tiles of ``size`` pixels, or resized so that their longer side has that many."""
 
     mode: Literal["tile", "resize"]
-    size: int
-    overlap: int
+    size: int = pydantic.Field(gt=0, le=LARGEST_TILE)
+    overlap: pydantic.NonNegativeInt
     colouring: Colouring = Colouring()

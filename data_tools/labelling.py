@@ -8,6 +8,7 @@ import shapely
 from rasterio.features import geometry_mask, rasterize
 from rasterio.transform import Affine
 
+from data_tools import photos
 from data_tools.boxes import Floats, Ints, Pixels, Shapes, axes
 from data_tools.errors import InputError
 from data_tools.framing import FILL, WHOLE_ABOVE
@@ -16,7 +17,6 @@ from data_tools.scenes import Scene
 from data_tools.tiles import ObjectCutter, Tile
 
 MOST_MASK_CLASSES = 255
-_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
 
 class Labeller:
@@ -39,7 +39,7 @@ class Labeller:
         height, width = tile.pixels.shape[:2]
         window = np.array([tile.x, tile.y, tile.x + width, tile.y + height], np.float64)
         if self.area is not None:
-            _blank_outside(tile, self.area.intersection(shapely.box(*window)))
+            tile = _blank_outside(tile, self.area.intersection(shapely.box(*window)))
         pieces = self.cutter.within(window)
         if tile.is_blank() and (not len(pieces.indices) or (tile.pixels[0, 0] == FILL).all()):
             return None
@@ -49,7 +49,7 @@ class Labeller:
             mask = cv2.imencode(".png", pixels)[1].tobytes()
         return Sample(
             scene=self.scene.name,
-            image=cv2.imencode(".jpg", cv2.cvtColor(tile.pixels, cv2.COLOR_RGB2BGR), _JPEG)[1].tobytes(),
+            image=photos.encode(tile.pixels, 95, "444"),
             placement=np.array([tile.x, tile.y, *self.scale]),
             boxes=pieces.boxes,
             labels=labels,
@@ -73,9 +73,9 @@ def class_mask(outlines: Shapes, labels: Ints, shape: tuple[int, int], corner: t
     return mask
 
 
-def _blank_outside(tile: Tile, area: shapely.Geometry) -> None:
+def _blank_outside(tile: Tile, area: shapely.Geometry) -> Tile:
     """Paints over what nobody labelled, so that its objects are not learnt as background."""
-    if area.area == 0:
-        tile.pixels[:] = FILL
-    else:
-        tile.pixels[geometry_mask([area], tile.pixels.shape[:2], Affine.translation(tile.x, tile.y))] = FILL
+    outside = (
+        area.area == 0 or geometry_mask([area], tile.pixels.shape[:2], Affine.translation(tile.x, tile.y))[..., None]
+    )
+    return tile._replace(pixels=np.where(outside, np.uint8(FILL), tile.pixels))

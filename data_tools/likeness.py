@@ -15,7 +15,7 @@ _LEAST_STEP, _MOST_DIFFERING = 2.0, 0.3
 
 def likeness(raster: Raster) -> str:
     """The raster's size, and a bit for whether each cell of a coarse grid is clearly brighter than the next."""
-    grey = raster.read(_SAMPLE_SIDE).mean(2, np.float32)
+    grey = raster.read(_SAMPLE_SIDE).astype(np.float32) @ np.full(3, 1 / 3, np.float32)
     cells = cv2.resize(grey, (_GRID + 1, _GRID), interpolation=cv2.INTER_AREA)
     return f"{_size(raster)}:{np.packbits(np.diff(cells) > _LEAST_STEP).tobytes().hex()}"
 
@@ -24,23 +24,29 @@ class KnownImages:
     """A set of likenesses. A raster's pixels are read only if one of them has its size."""
 
     def __init__(self, likenesses: Iterable[str]) -> None:
-        self.by_size: dict[str, list[int]] = defaultdict(list)
-        for size, bits in map(_parse, likenesses):
-            self.by_size[size].append(bits)
+        self.by_size: dict[str, dict[str, int]] = defaultdict(dict)
+        for text in sorted(likenesses):
+            self.by_size[text.partition(":")[0]][text] = _bits(text)
 
     def __contains__(self, raster: Raster) -> bool:
+        return self.nearest(raster) is not None
+
+    def nearest(self, raster: Raster) -> str | None:
+        """The likeness that is most like the raster, if one is like it at all."""
         if _size(raster) not in self.by_size:
-            return False
-        size, bits = _parse(likeness(raster))
-        return any(
-            (bits ^ known).bit_count() < _MOST_DIFFERING * (bits | known).bit_count() for known in self.by_size[size]
-        )
+            return None
+        bits = _bits(likeness(raster))
+        differences = {
+            text: (bits ^ known).bit_count() / (bits | known).bit_count() if bits | known else 1
+            for text, known in self.by_size[_size(raster)].items()
+        }
+        best = min(differences, key=differences.__getitem__)
+        return best if differences[best] < _MOST_DIFFERING else None
 
 
 def _size(raster: Raster) -> str:
     return f"{raster.size[0]}x{raster.size[1]}"
 
 
-def _parse(text: str) -> tuple[str, int]:
-    size, _, bits = text.partition(":")
-    return size, int(bits, 16)
+def _bits(text: str) -> int:
+    return int(text.partition(":")[2], 16)

@@ -23,7 +23,7 @@ def list_files(folder: Path) -> list[Path]:
         folders[:] = [
             name for name in folders if not name.startswith((".", "__MACOSX")) and not _leads_back(here / name)
         ]
-        ours = set() if here == folder else Ledger.of(here).files
+        ours = set() if here == folder else Ledger(here).names()
         found += (here / name for name in names if not name.startswith(".") and name not in ours)
     return sorted(found)
 

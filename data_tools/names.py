@@ -9,6 +9,7 @@ from data_tools.files import fingerprint
 
 # Leaves room for a suffix within the 255 bytes that file systems allow.
 _LONGEST_NAME = 230
+_TILE_NAME = re.compile(r"(?P<scene>.+)__(?P<scale>\d{1,9}(?:\.\d*)?)__(?P<x>\d{1,9})___(?P<y>\d{1,9})")
 
 
 def unique_names(paths: Sequence[Path], taken: Collection[str] = ()) -> list[str]:
@@ -34,6 +35,14 @@ def _names_for(path: Path) -> list[str]:
         f"{path.stem}_{path.suffix[1:]}",
         f"{path.stem[:40]}__{fingerprint(str(path))[:8]}",
     ]
+
+
+def locate_tile(name: str) -> tuple[str, float, int, int] | None:
+    """The scene, scale, x and y in a devkit tile name such as ``P0003__0.5__450___900``, if it is one."""
+    match = _TILE_NAME.fullmatch(name)
+    if not match or float(match["scale"]) < 1e-6:
+        return None
+    return match["scene"], float(match["scale"]), int(match["x"]), int(match["y"])
 
 
 def escape(name: str) -> str:

@@ -4,41 +4,31 @@ The frame of all pixel coordinates is the image as a viewer shows it: a JPEG's E
 JPEG is georeferenced, because its world file refers to the pixels as they are stored.
 """
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import cv2
 import numpy as np
-import rasterio
-import rasterio.errors
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from data_tools import limits, photos
 from data_tools.bands import choose_bands, stretch_limits, to_8_bits
 from data_tools.boxes import Bools, Floats, Pixels
-from data_tools.errors import InputError
 from data_tools.framing import FILL, Colouring
 from data_tools.georeference import Georeference
+from data_tools.opening import gdal, open_array, open_file
 
 STRIP_PIXELS = 8_000_000
 STRETCH_SAMPLE_SIDE = 1024
+# Up to this factor, bilinear shrinking uses nearly every pixel, and is eight times as fast as averaging.
+MILD_SHRINKING = 2.25
 
 # -9999, -32768 and the most negative float mark gaps by convention, and files often fail to declare them.
 _CONVENTIONAL_NODATA = -9999
-
-_GDAL_OPTIONS = {
-    "GDAL_CACHEMAX": 256 * 2**20,
-    "GDAL_DISABLE_READDIR_ON_OPEN": True,
-    # Without these two, a truncated JPEG or PNG reads as a whole one with a blank end.
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
-}
 
 # EXIF orientation -> (transpose, then the step along rows, then the step along columns).
 _ORIENTATIONS = {
@@ -62,10 +52,8 @@ class Raster:
     def __init__(self, source: Path | NDArray[Any], colouring: Colouring | None = None, opaque: bool = False) -> None:
         self.name = str(source) if isinstance(source, Path) else "the array"
         self.colouring, self.opaque = colouring or Colouring(), opaque
-        if isinstance(source, Path) and not source.is_file():
-            raise InputError(f"{source}: no such file")
-        with self._gdal():
-            self._file = rasterio.open(source.absolute()) if isinstance(source, Path) else _in_memory(source)
+        with gdal(self.name):
+            self._file = open_file(source) if isinstance(source, Path) else open_array(source)
             self.georeference = Georeference.of(self._file)
             upright = self._file.driver != "JPEG" or self.georeference
             self._orientation = None if upright else _ORIENTATIONS.get(self._file.tags().get("EXIF_Orientation"))
@@ -86,7 +74,7 @@ class Raster:
         """The width and height of the middle pixel on the ground, in metres, if the raster is georeferenced."""
         if self.georeference is None:
             return None
-        with self._gdal():
+        with gdal(self.name):
             sizes = self.georeference.pixel_size(self.size[0] / 2, self.size[1] / 2)
         return sizes if np.isfinite(sizes).all() and sizes.min() > 0 else None
 
@@ -109,6 +97,9 @@ class Raster:
 
         Going down once is what keeps PNG, JPEG and striped TIFF, which cannot seek, linear in their area.
         """
+        if self._photo is not None and size[0] * size[1] <= photos.PHOTO_PIXELS:
+            yield resize(self.read(), size)
+            return
         if self._orientation:
             with Raster(self.read()) as upright:
                 yield from upright.strips(size)
@@ -123,8 +114,16 @@ class Raster:
             yield self._render(window, (count, width), resampling)
 
     def read(self, longest: int | None = None) -> Pixels:
-        """The whole raster as [height, width, 3]; thinned out if that is needed to fit ``longest`` pixels."""
-        pixels = self._render(None, self._shape_within(longest or max(self.size)), Resampling.nearest)
+        """The whole raster as [height, width, 3]; thinned out if that is needed to fit ``longest`` pixels.
+
+        The pixels may be the raster's own, so copy them before changing them.
+        """
+        shape = self._shape_within(longest or max(self.size))
+        limits.check(self.name, shape[0] * shape[1], limits.WHOLE_PIXELS, "pixels that must be read at once")
+        if self._photo is None:
+            pixels = self._render(None, shape, Resampling.nearest)
+        else:
+            pixels = resize(self._photo, shape[::-1], quick=True)
         if self._orientation:
             transpose, row_step, column_step = self._orientation
             pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step])
@@ -141,7 +140,8 @@ class Raster:
         """The [height, width] alpha channel from 0 to 1, if there is one."""
         if ColorInterp.alpha not in self._file.colorinterp:
             return None
-        with self._gdal():
+        limits.check(self.name, self.size[0] * self.size[1], limits.WHOLE_PIXELS, "pixels that must be read at once")
+        with gdal(self.name):
             alpha = self._file.read(self._file.colorinterp.index(ColorInterp.alpha) + 1)
         return np.asarray(alpha / max(alpha.max(), 1))
 
@@ -151,6 +151,11 @@ class Raster:
     @cached_property
     def _bands(self) -> list[int]:
         return choose_bands(self._file, self.colouring, self.name)
+
+    @cached_property
+    def _photo(self) -> Pixels | None:
+        with gdal(self.name):
+            return photos.decode(self._file) if self._bands == [1, 2, 3] else None
 
     @cached_property
     def _palette(self) -> Pixels | None:
@@ -168,7 +173,7 @@ class Raster:
         return [stretch_limits(band if valid is None else band[valid], self.colouring.stretch) for band in values]
 
     def _render(self, window: Window | None, shape: tuple[int, int], resampling: Resampling) -> Pixels:
-        with self._gdal():
+        with gdal(self.name):
             # Palette indices and complex phases cannot be averaged.
             if self._palette is not None or self._file.dtypes[0].startswith("complex"):
                 resampling = Resampling.nearest
@@ -205,23 +210,6 @@ class Raster:
             tests.append(file.read_masks(first, window=window, out_shape=shape) > 0)
         return values, np.logical_and.reduce(tests) if tests else None
 
-    @contextmanager
-    def _gdal(self) -> Iterator[None]:
-        try:
-            with rasterio.Env(**_GDAL_OPTIONS):
-                yield
-        except InputError:
-            raise
-        except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError, ValueError) as error:
-            cause: BaseException = error
-            while cause.__cause__:
-                cause = cause.__cause__
-            raise InputError(f"{self.name}: cannot be read as an image: {cause}") from None
-
-
-# Most images have no coordinates, and that is no cause for a warning.
-warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-
 
 def fitted_size(size: tuple[int, int], longest: int) -> tuple[int, int]:
     """Two sides, scaled so that the longer has ``longest`` pixels."""
@@ -229,24 +217,9 @@ def fitted_size(size: tuple[int, int], longest: int) -> tuple[int, int]:
     return first, second
 
 
-def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    """Resamples to (width, height): by area when shrinking, bilinearly when enlarging."""
-    shrinking = max(size) < max(pixels.shape[:2])
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR))
-
-
-def _in_memory(array: NDArray[Any]) -> DatasetReader:
-    if (
-        array.ndim not in (2, 3)
-        or not array.size
-        or array.dtype.kind not in "uif"
-        or np.atleast_3d(array).shape[2] > 32
-    ):
-        raise InputError(f"expected an image of [height, width, bands] numbers, but got {array.dtype} {array.shape}")
-    bands = np.atleast_3d(array).transpose(2, 0, 1)
-    count, height, width = bands.shape
-    dataset = rasterio.open("array", "w+", "MEM", width, height, count, dtype=bands.dtype)
-    dataset.write(bands)
-    if count == 4 and array.dtype == np.uint8:
-        dataset.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
-    return dataset
+def resize(pixels: Pixels, size: tuple[int, int], quick: bool = False) -> Pixels:
+    """Resamples to (width, height): bilinearly, but by area when shrinking a lot, unless it is to be ``quick``."""
+    if pixels.shape[1::-1] == size:
+        return pixels
+    by_area = not quick and max(pixels.shape[:2]) > MILD_SHRINKING * max(size)
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if by_area else cv2.INTER_LINEAR))

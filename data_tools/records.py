@@ -1,4 +1,4 @@
-"""The TFRecord schema, written and parsed. This is the only module of ``data_tools`` that imports TensorFlow."""
+"""The TFRecord schema, parsed. This is the only module of ``data_tools`` that imports TensorFlow."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.boxes import Floats, Ints
-from data_tools.files import replacing
-from data_tools.samples import Sample
+from data_tools.record_writer import FOOTER_BYTES, HEADER_BYTES
 
 _SCHEMA = {
     "image/source_id": tf.io.FixedLenFeature([], tf.string),
@@ -21,9 +20,6 @@ _SCHEMA = {
     "image/object/visible": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
     "image/mask": tf.io.FixedLenFeature([], tf.string, default_value=""),
 }
-
-# In a TFRecord file, each example follows its length and a checksum, and precedes another checksum.
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
 class Record(NamedTuple):
@@ -39,24 +35,6 @@ class Record(NamedTuple):
     mask: tf.Tensor
 
 
-def serialise(sample: Sample) -> bytes:
-    """A sample as a ``tf.train.Example``."""
-    example = tf.train.Example()
-    feature = example.features.feature
-    feature["image/source_id"].bytes_list.value.append(sample.scene.encode())
-    feature["image/encoded"].bytes_list.value.append(sample.image)
-    feature["image/placement"].float_list.value.extend(sample.placement.tolist())
-    feature["image/object/rbox"].float_list.value.extend(sample.boxes.ravel().tolist())
-    feature["image/object/class/label"].int64_list.value.extend(sample.labels.tolist())
-    feature["image/object/difficult"].int64_list.value.extend(sample.difficult.astype(int).tolist())
-    feature["image/object/visible"].float_list.value.extend(sample.visible.tolist())
-    if sample.turn:
-        feature["image/turn"].float_list.value.append(sample.turn)
-    if sample.mask:
-        feature["image/mask"].bytes_list.value.append(sample.mask)
-    return bytes(example.SerializeToString(deterministic=True))
-
-
 def parse(serialised: tf.Tensor) -> Record:
     """Decodes one example."""
     values = tf.io.parse_single_example(serialised, _SCHEMA)
@@ -70,16 +48,6 @@ def parse(serialised: tf.Tensor) -> Record:
         values["image/object/visible"],
         values["image/mask"],
     )
-
-
-def write_shard(path: Path, samples: Iterable[Sample]) -> None:
-    """Writes one TFRecord file, whole or not at all."""
-    try:
-        with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
-            for sample in samples:
-                writer.write(serialise(sample))
-    except tf.errors.OpError as error:
-        raise OSError(f"{path}: cannot be written ({error.message})") from None
 
 
 def read_shards(paths: Iterable[Path], every: int = 1) -> tf.data.Dataset:
@@ -100,10 +68,10 @@ class Index:
         self.boxes: list[Floats] = []
         places = []
         for number, path in enumerate(paths):
-            start, end = _HEADER_BYTES, path.stat().st_size
+            start, end = HEADER_BYTES, path.stat().st_size
             for example in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
                 places.append((number, len(example), start, end - start - len(example)))
-                start += len(example) + _FOOTER_BYTES + _HEADER_BYTES
+                start += len(example) + FOOTER_BYTES + HEADER_BYTES
                 feature = tf.train.Example.FromString(example).features.feature
                 self.labels.append(np.array(feature["image/object/class/label"].int64_list.value, np.int64))
                 self.boxes.append(np.reshape(feature["image/object/rbox"].float_list.value, (-1, 5)))

@@ -7,8 +7,8 @@ import pydantic
 
 from data_tools.boxes import Bools, Floats, Ints
 from data_tools.errors import InputError
-from data_tools.files import read_json
 from data_tools.framing import Framing
+from data_tools.texts import read_json
 
 MANIFEST = "records.json"
 RECORDS_VERSION = 1
@@ -56,7 +56,11 @@ class Shard(pydantic.BaseModel, frozen=True):
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
-    """``records.json``. It is written last, so records without it are unfinished."""
+    """``records.json``. It is written last, so records without it are unfinished.
+
+    Attributes:
+        held_out: If the source had no split, the likeness of each scene in ``val``, and its block there as WKT, if any.
+    """
 
     version: int = RECORDS_VERSION
     classes: tuple[str, ...]
@@ -64,6 +68,12 @@ class Manifest(pydantic.BaseModel, frozen=True):
     longest_side: int
     shards: tuple[Shard, ...]
     masks: bool = False
+    held_out: dict[str, str] = {}
+
+    @property
+    def trained_on(self) -> set[str]:
+        """The likenesses of the scenes in ``train``."""
+        return {likeness for shard in self.shards_of("train") for likeness in shard.likenesses}
 
     def shards_of(self, *splits: str) -> list[Shard]:
         """The shards of the given splits that are not empty."""

@@ -1,7 +1,8 @@
 """One labelled scene -> training samples. This is the work that ``convert`` spreads over its workers."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from data_tools.labelling import Labeller
 from data_tools.likeness import likeness
 from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
+from data_tools.record_writer import to_record
 from data_tools.samples import RECORDS_VERSION, Sample
 from data_tools.scenes import NO_SPLIT, Scene
 from data_tools.tiles import Grid, Tile
@@ -55,7 +57,7 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class SceneJob:
-    """A scene to cut up. Its samples wait in a file of ``folder``, so workers need no TensorFlow."""
+    """A scene to cut up. Its samples wait in a file of ``folder``."""
 
     scene: Scene
     image: Path
@@ -74,31 +76,28 @@ class SceneJob:
         extras = [self.extras, shapely.to_wkb(scene.shapes).tolist()] if self.extras.masks or self.extras.turn else []
         return fingerprint(scene.name, scene.resolution, file_stamp(self.image), labels, settings, *extras)
 
+    @property
+    def records(self) -> Path:
+        """The TFRecord file of the scene's samples, once the job has been done."""
+        return self.folder / f"{self.key}.tfrecord"
+
     def summary(self) -> Summary | None:
         """The summary of the job, if it has been done."""
         path = self.folder / f"{self.key}.summary"
-        return Summary(*json.loads(path.read_bytes())) if path.is_file() else None
-
-    def samples(self) -> Iterator[Sample]:
-        """The samples of a job that has been done."""
-        with (self.folder / f"{self.key}.samples").open("rb") as file:
-            while file.peek(1):
-                image, placement, boxes, labels, difficult, visible, turn, mask = (np.load(file) for _ in range(8))
-                arrays = placement, boxes, labels, difficult, visible
-                yield Sample(self.scene.name, image.tobytes(), *arrays, float(turn), mask.tobytes())
+        return Summary(*json.loads(path.read_bytes())) if path.is_file() and self.records.is_file() else None
 
     def run(self) -> Summary:
         """Cuts the scene and stores its samples."""
         samples = objects = 0
         with (
             Raster(self.image, self.framing.colouring, self.scene.cutout) as raster,
-            replacing(self.folder / f"{self.key}.samples") as partial,
+            replacing(self.records) as partial,
             partial.open("wb") as file,
+            closing(self._cut(raster)) as cut,
         ):
             check_stated_size(self.scene, raster)
-            for sample in self._cut(raster):
-                for field in sample[1:]:
-                    np.save(file, np.frombuffer(field, np.uint8) if isinstance(field, bytes) else np.asarray(field))
+            for sample in cut:
+                file.write(to_record(sample))
                 samples, objects = samples + 1, objects + len(sample.labels)
             tiled = self.framing.mode == "tile"
             scale = float(np.median(self.scales)) if tiled else self.framing.size / max(raster.size)
@@ -107,7 +106,7 @@ class SceneJob:
         write_text(self.folder / f"{self.key}.summary", json.dumps(summary))
         return summary
 
-    def _cut(self, raster: Raster) -> Iterator[Sample]:
+    def _cut(self, raster: Raster) -> Generator[Sample, None, None]:
         if self.framing.mode == "resize":
             yield from self._label(*self._whole(raster), raster)
             return
@@ -117,9 +116,11 @@ class SceneJob:
                 turns = [self._labeller(grid, raster, turn) for turn in np.arange(0, 360, self.extras.turn).tolist()]
                 chance = np.random.default_rng([self.extras.seed, int(fingerprint(self.scene.name), 16)])
                 yield from fragments(raster, grid, turns, chance)
+            elif len(grid) < _MANY_TILES:
+                yield from self._label(grid.cut(raster), grid, raster)
             else:
-                tiles = progress(grid.cut(raster), len(grid), "tile", shown=len(grid) >= _MANY_TILES)
-                yield from self._label(read_ahead(iter(tiles)), grid, raster)
+                with read_ahead(progress(grid.cut(raster), len(grid), "tile")) as tiles:
+                    yield from self._label(tiles, grid, raster)
 
     def _whole(self, raster: Raster) -> tuple[Iterable[Tile], Grid]:
         if max(raster.size) > _MOST_SHRINKING * self.framing.size:

@@ -30,6 +30,7 @@ class Scene:
         area: The part that was labelled, in pixels; None for all of it.
         outlines: [n] shapes that are finer than the quadrilaterals, where the labels have them.
         cutout: Whether the image's transparent pixels are background, rather than missing.
+        held_out: Whether ``area`` is a block that was kept from training, although the rest of the image was not.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Scene:
     area: shapely.Geometry | None = None
     outlines: Shapes | None = None
     cutout: bool = False
+    held_out: bool = False
 
     @property
     def shapes(self) -> Shapes:

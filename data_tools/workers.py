@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.sharedctypes import Synchronized
@@ -28,20 +30,23 @@ def core_count() -> int:
 class Workers:
     """Where jobs run: on ``count`` local processes, or on the Dask cluster whose ``scheduler`` has this address.
 
-    Local processes take the ``gpus`` in turn, one each.
+    Local processes take the ``gpus`` in turn, one each. ``threads`` stand in for them, and start at once.
     """
 
     count: int = 1
     scheduler: str | None = None
     gpus: tuple[str, ...] = ()
+    threads: bool = False
 
     def run(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[tuple[Job, Result | InputError]]:
         """Each job with its result, or with what was wrong with its input, as they finish."""
         guarded = partial(_guarded, function)
         if self.scheduler and jobs:
             results = _on_cluster(guarded, jobs, self.scheduler)
-        elif min(self.count, len(jobs)) > 1:
-            results = _on_processes(guarded, jobs, min(self.count, len(jobs)), self.gpus)
+        elif (count := min(self.count, len(jobs))) > 1:
+            results = _on_pool(
+                guarded, jobs, ThreadPoolExecutor(count) if self.threads else _processes(count, self.gpus)
+            )
         else:
             results = enumerate(map(guarded, jobs))
         for index, result in progress(results, len(jobs), "scene"):
@@ -55,12 +60,13 @@ def _guarded(function: Callable[[Job], Result], job: Job) -> Result | InputError
         return error
 
 
-def _on_processes(
-    function: Callable[[Job], Result], jobs: Sequence[Job], count: int, gpus: Sequence[str]
-) -> Iterator[tuple[int, Result]]:
+def _processes(count: int, gpus: Sequence[str]) -> Executor:
     # Neither TensorFlow nor GDAL survives a fork.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(count, context, _take_gpu, (gpus, context.Value("i", 0)))
+    return ProcessPoolExecutor(count, context, _start_worker, (gpus, context.Value("i", 0)))
+
+
+def _on_pool(function: Callable[[Job], Result], jobs: Sequence[Job], pool: Executor) -> Iterator[tuple[int, Result]]:
     try:
         futures = {pool.submit(function, job): index for index, job in enumerate(jobs)}
         for future in as_completed(futures):
@@ -71,11 +77,19 @@ def _on_processes(
         pool.shutdown(cancel_futures=True)
 
 
-def _take_gpu(gpus: Sequence[str], started: "Synchronized[int]") -> None:
+def _start_worker(gpus: Sequence[str], started: "Synchronized[int]") -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     if gpus:
         with started.get_lock():
             os.environ["CUDA_VISIBLE_DEVICES"] = gpus[started.value % len(gpus)]
             started.value += 1
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed command would write on, in a folder that the next command holds."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _on_cluster(function: Callable[[Job], Result], jobs: Sequence[Job], address: str) -> Iterator[tuple[int, Result]]:
@@ -97,10 +111,15 @@ def _on_cluster(function: Callable[[Job], Result], jobs: Sequence[Job], address:
             raise InputError("a scene killed every worker that tried it, perhaps for memory") from None
 
 
-def read_ahead(items: Iterator[Result]) -> Iterator[Result]:
-    """The same items, with the next one made in a thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
+@contextmanager
+def read_ahead(items: Iterable[Result]) -> Iterator[Iterator[Result]]:
+    """The same items, of which a thread makes the next while the caller works on this one. It starts at once."""
+    source = iter(items)
+
+    def handed_over(coming: Future[Result | None]) -> Iterator[Result]:
         while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+            coming = thread.submit(next, source, None)
             yield item
+
+    with ThreadPoolExecutor(1) as thread:
+        yield handed_over(thread.submit(next, source, None))

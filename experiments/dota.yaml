@@ -2,4 +2,4 @@
 data: {mode: tile, size: 600, overlap: 150}
 network: {backbone: resnet50, objective: aligned}
 augment: {scale: [0.75, 1.33]}
-train: {steps: 60000, batch: 4, accumulate: 2, rate: 2.0e-4}
+train: {batch: 4, accumulate: 2, rate: 2.0e-4}

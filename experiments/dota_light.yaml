@@ -2,4 +2,4 @@
 base: hrsc_light
 data: {mode: tile, size: 600, overlap: 150}
 augment: {crop: 408, scale: [0.75, 1.33]}
-train: {steps: 60000, validate_every: 2000}
+train: {steps: null, validate_every: 2000}

@@ -1,6 +1,20 @@
-"""``python -m tfrsdet``."""
+"""The process of the ``tfrsdet`` command, and of ``python -m tfrsdet``."""
 
-from tfrsdet.cli.main import main
+import gc
+import os
+
+
+def run() -> int:
+    """Most commands take about a second, so the interpreter's own start and end are worth trimming."""
+    # NumPy and OpenCV each start threads that spin while they wait, for large matrices that never come.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    from tfrsdet.cli.main import main
+
+    status = main()
+    gc.freeze()
+    return status
+
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

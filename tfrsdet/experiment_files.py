@@ -1,15 +1,16 @@
 """Reads an experiment from a YAML file, its bases and ``--set``, with errors that name the line."""
 
+import os
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import pydantic
-import yaml
 
+from data_tools import limits
 from data_tools.errors import InputError
-from data_tools.files import read_yaml
+from data_tools.yaml_texts import line_of, parse_yaml, read_yaml
 from tfrsdet.settings import Experiment, RotatedSettings, ScanSettings, Settings, YoloSettings, kind_of
 
 _NETWORKS: dict[str, type[Settings]] = {"rotated": RotatedSettings, "yolov2": YoloSettings, "scan": ScanSettings}
@@ -28,13 +29,13 @@ def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
     for override in overrides:
         values = _merged(values, _parse_override(override))
     try:
-        return Experiment.model_validate(values)
+        return Experiment.model_validate(_stated(values))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         keys = [str(part) for part in problem["loc"] if part not in _NETWORKS]
         setting = ".".join(keys[:2])
         given = [text for text in overrides if f"{text.partition('=')[0]}.".startswith(f"{setting}.")]
-        where = f"--set {given[-1]}" if given else f"{path}:{_line_of(path, keys)}"
+        where = f"--set {given[-1]}" if given else f"{path}:{line_of(path, keys)}"
         raise InputError(f"{where}: {_explain(problem['type'], problem['msg'], keys, values)}") from None
 
 
@@ -52,7 +53,7 @@ def _locate(name: str, folder: Path) -> Path:
     named = named_experiments()
     if name in named:
         return named[name]
-    if (folder / name).is_file():
+    if os.path.isfile(folder / name):  # noqa: PTH113 - Path.is_file raises for an overlong name.
         return folder / name
     raise InputError(f"{name}: no such experiment; give a YAML file or one of {', '.join(named)}")
 
@@ -60,6 +61,7 @@ def _locate(name: str, folder: Path) -> Path:
 def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in children:
         raise InputError(f"{path}: the experiment is its own base")
+    limits.check(path, len(children), limits.DEEPEST_NESTING, "experiments based on it, one on another")
     values = read_yaml(path)
     if "base" not in values:
         return values
@@ -77,22 +79,17 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _stated(values: dict[str, Any]) -> dict[str, Any]:
+    """Without the settings that are ``null``, which stands for the default."""
+    return {
+        name: {key: value for key, value in group.items() if value is not None} if isinstance(group, dict) else group
+        for name, group in values.items()
+    }
+
+
 def _parse_override(text: str) -> dict[str, Any]:
     name, equals, value = text.partition("=")
     section, dot, key = name.partition(".")
     if not (equals and dot):
         raise InputError(f"--set {text}: expected section.key=value, such as train.batch=8")
-    try:
-        return {section: {key: yaml.safe_load(value)}}
-    except yaml.YAMLError:
-        raise InputError(f"--set {text}: the value is not valid YAML") from None
-
-
-def _line_of(path: Path, keys: list[str]) -> int:
-    """The line of the deepest of the nested ``keys`` that the file spells out."""
-    node, line = yaml.compose(path.read_bytes(), yaml.SafeLoader), 1
-    for key in keys:
-        for name, child in node.value if isinstance(node, yaml.MappingNode) else ():
-            if name.value == key:
-                node, line = child, name.start_mark.line + 1
-    return line
+    return {section: {key: parse_yaml(value, f"--set {text}")}}

@@ -6,10 +6,12 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from data_tools.framing import Colouring
+from data_tools.limits import LARGEST_TILE
 
 Window = Literal["gaussian", "triangle"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
-Anchors = tuple[tuple[PositiveFloat, PositiveFloat], ...]
+Width = Annotated[int, Field(gt=0, le=2048)]
+Anchors = Annotated[tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(max_length=100)]
 Overlap = Annotated[float, Field(gt=0, le=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Architecture = Literal["resnet50", "resnet18", "mobilenetv4_small", "darknet19"]
@@ -19,16 +21,17 @@ Precision = Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"]
 class Settings(pydantic.BaseModel):
     """An immutable group of settings in which a misspelt key is an error."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class DataSettings(Settings):
     """How scenes become network inputs."""
 
     mode: Literal["tile", "resize"] = "tile"
-    size: int = Field(default=600, ge=64)
+    size: int = Field(default=600, ge=64, le=LARGEST_TILE)
     overlap: NonNegativeInt = 150
-    scales: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)
+    scales: tuple[Annotated[float, Field(gt=0, le=64)], ...] = Field(default=(1.0,), min_length=1)
+    adapt: bool = False
     classes: tuple[str, ...] | None = None
     stretch: tuple[Percentile, Percentile] = Colouring().stretch
     masks: bool = False
@@ -50,14 +53,14 @@ class RotatedSettings(Settings):
 
     kind: Literal["rotated"] = "rotated"
     backbone: Architecture = "resnet50"
-    width: PositiveInt = 256
+    width: Width = 256
     fusion: Literal["fpn", "bidirectional"] = "bidirectional"
     first_level: int = Field(default=3, ge=2, le=3)
     top_level: int = Field(default=7, ge=5, le=7)
     batch_norm: bool = False
     attention: Literal["none", "se", "cbam", "mfsm", "mfsm_light"] = "mfsm"
     share_attention: bool = True
-    subnet_depth: PositiveInt = 4
+    subnet_depth: int = Field(default=4, ge=1, le=16)
     share_subnets: bool = True
     separable_p3: bool = False
     output_kernel: Literal[1, 3] = 3
@@ -87,7 +90,7 @@ class YoloSettings(Settings):
 
     kind: Literal["yolov2"]
     backbone: Architecture = "darknet19"
-    width: PositiveInt = 1024
+    width: Width = 1024
     anchors: Anchors = ()
     nms_iou: Overlap = 0.45
 
@@ -96,13 +99,13 @@ class ScanSettings(Settings):
     """The scanning network: the feature maps of its three 6 x 6 convolutions, and its dropout."""
 
     kind: Literal["scan"]
-    maps: tuple[PositiveInt, PositiveInt, PositiveInt] = (136, 272, 544)
+    maps: tuple[Width, Width, Width] = (136, 272, 544)
     dropout: float = Field(default=0.05, ge=0, lt=1)
 
 
-def kind_of(values: Any) -> Any:
+def kind_of(values: Any) -> str:
     """Which network some settings, parsed or not, describe."""
-    return values.get("kind", "rotated") if isinstance(values, dict) else getattr(values, "kind", "rotated")
+    return str(values.get("kind", "rotated") if isinstance(values, dict) else getattr(values, "kind", "rotated"))
 
 
 Rotated = Annotated[RotatedSettings, pydantic.Tag("rotated")]
@@ -127,12 +130,12 @@ class AugmentSettings(Settings):
 
 
 class TrainSettings(Settings):
-    """The schedule and the optimizer."""
+    """The schedule and the optimizer. Unless ``steps`` is stated, the data decide it, and the default is the most."""
 
     splits: tuple[str, ...] = Field(default=("train",), min_length=1)
     steps: PositiveInt = 60_000
-    batch: PositiveInt = 4
-    accumulate: PositiveInt = 1
+    batch: int = Field(default=4, gt=0, le=4096)
+    accumulate: int = Field(default=1, gt=0, le=4096)
     balance: bool = False
     optimizer: Literal["adamw", "muon"] = "adamw"
     rate: PositiveFloat = 2e-4

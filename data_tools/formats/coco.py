@@ -11,9 +11,10 @@ import shapely
 
 from data_tools.boxes import smallest_rectangle
 from data_tools.errors import InputError
-from data_tools.files import read_json
-from data_tools.formats.folder import Folder, Label, parse_numbers, upright_corners
+from data_tools.formats.folder import Folder, Label, upright_corners
+from data_tools.limits import COLLECTION_BYTES
 from data_tools.scenes import Scene, Source, split_named
+from data_tools.texts import parse_numbers, read_bytes, read_json
 
 
 class _Image(pydantic.BaseModel):
@@ -48,7 +49,11 @@ class _Labels(pydantic.BaseModel):
 
 
 def _label_files(folder: Folder) -> list[Path]:
-    return [file for file in folder.with_suffix(".json") if b'"category_id"' in file.read_bytes()]
+    return [
+        file
+        for file in folder.with_suffix(".json")
+        if b'"category_id"' in read_bytes(file, COLLECTION_BYTES).replace(b"\0", b"")
+    ]
 
 
 def recognise(folder: Folder) -> bool:

@@ -5,10 +5,13 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from data_tools.errors import InputError
-from data_tools.files import read_rows, write_text
-from data_tools.formats.folder import Folder, Label, is_number, parse_numbers
+from data_tools.files import write_text
+from data_tools.formats.folder import Folder, Label
 from data_tools.scenes import MISSING_IMAGES, Scene, Source
+from data_tools.texts import is_number, parse_numbers, read_rows
 
 # Folders of the downloads that look like rotated labels, but hold upright boxes, metadata or lists.
 _UPRIGHT = re.compile("hbb|task2|reclabel")
@@ -60,7 +63,7 @@ def read(folder: Folder) -> Source:
     for file in versions[chosen]:
         scene = _read_scene(folder, file)
         first, twin = scenes.setdefault((scene.split, scene.image or scene.name), (file, scene))
-        if twin.classes != scene.classes or twin.polygons.tolist() != scene.polygons.tolist():
+        if twin.classes != scene.classes or not np.array_equal(twin.polygons, scene.polygons):
             raise InputError(f"{file}: labels the same image as {first}, but differently; keep one of them")
     if chosen == "2.0" and folder.notes[MISSING_IMAGES]:
         description += "; v2.0 also needs the images of v1.0"

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from lxml import etree
 
+from data_tools import limits
 from data_tools.boxes import Floats, to_polygons
 from data_tools.errors import InputError
-from data_tools.formats.folder import Folder, is_number, parse_numbers
+from data_tools.formats.folder import Folder
+from data_tools.texts import is_number, parse_numbers, read_bytes, read_head
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Element:
     @classmethod
     def root_of(cls, file: Path) -> "Element":
         """Parses a file, expanding no entities."""
+        content = read_bytes(file, limits.LABEL_BYTES)
         try:
-            return cls(file, etree.fromstring(file.read_bytes(), etree.XMLParser(resolve_entities=False)))
+            return cls(file, etree.fromstring(content, etree.XMLParser(resolve_entities=False)))
         except etree.XMLSyntaxError as error:
             raise InputError(f"{file}:{error.lineno}: not valid XML: {error.msg}") from None
 
@@ -72,7 +75,7 @@ def xml_files(folder: Folder) -> list[Path]:
 
 def has_root(folder: Folder, tag: str) -> bool:
     """Whether one of the first XML files has this element."""
-    return any(f"<{tag}".encode() in file.read_bytes()[:4096] for file in xml_files(folder)[:50])
+    return any(f"<{tag}".encode() in read_head(file, 4096).replace(b"\0", b"") for file in xml_files(folder)[:50])
 
 
 def labelled_roots(folder: Folder, files: list[Path], tag: str) -> list[tuple[Element, str]]:

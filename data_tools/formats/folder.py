@@ -1,6 +1,5 @@
 """What every label reader needs: a source's files, their splits, the image of a label file, and checked objects."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,14 +12,14 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
+from data_tools import limits
 from data_tools.boxes import areas
 from data_tools.errors import InputError
-from data_tools.files import read_rows
 from data_tools.listing import IMAGE_SUFFIXES, list_files, only_images
 from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, split_named
+from data_tools.texts import read_rows
 
 _ARCHIVE_SUFFIXES = frozenset({".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"})
-LARGEST_COORDINATE = 1e7
 
 
 @dataclass(frozen=True)
@@ -132,6 +131,18 @@ class Folder:
 
     def scene(self, name: str, split: str, image: Path | None, labels: Sequence[Label]) -> Scene:
         """A scene of the labels that have an area; the others are noted."""
+        limits.check(image or name, len(labels), limits.OBJECTS_IN_AN_IMAGE, "objects")
+        for label in {label.name: label for label in labels}.values():
+            limits.check(
+                f"{label.where}: the class",
+                len(label.name.encode(errors="replace")),
+                limits.LONGEST_CLASS_NAME,
+                "bytes",
+            )
+            if re.search("[\x00-\x1f\ud800-\udfff]", label.name):
+                raise InputError(
+                    f"{label.where}: the class {label.name!r} has a line break or another control character"
+                )
         polygons = np.array([np.ravel(label.corners) for label in labels], np.float64).reshape(-1, 4, 2)
         difficult = np.array([label.difficult for label in labels], bool)
         usable = areas(polygons) > 1e-6
@@ -146,6 +157,7 @@ class Folder:
     def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
         """The finished source. Classes that occur come in the given order, and any others after them by name."""
         present = {name for scene in scenes for name in scene.classes}
+        limits.check(self.path, len(present), limits.MOST_CLASSES, "classes")
         classes = dict.fromkeys([*(name for name in order if name in present), *sorted(present)])
         used = {scene.image.stem for scene in scenes if scene.image}
         self.notes["images left out for having no labels"] += [str(i) for i in self.images if i.stem not in used]
@@ -172,27 +184,6 @@ def _common_start(first: Sequence[str], second: Sequence[str]) -> int:
 
 def _stems(archive: Path) -> tuple[str, str]:
     return archive.stem, archive.name.partition(".")[0]
-
-
-def parse_numbers(texts: Iterable[str | float], where: str) -> list[float]:
-    """Finite numbers of a size that a coordinate can have."""
-    numbers = []
-    for text in texts:
-        try:
-            numbers.append(float(text))
-        except (ValueError, TypeError):
-            numbers.append(math.nan)
-        if not abs(numbers[-1]) < LARGEST_COORDINATE:
-            raise InputError(f"{where}: expected a coordinate, but found {str(text)[:40]!r}")
-    return numbers
-
-
-def is_number(text: str) -> bool:
-    """Whether the text is a decimal number."""
-    try:
-        return math.isfinite(float(text))
-    except ValueError:
-        return False
 
 
 def upright_corners(left: float, top: float, right: float, bottom: float) -> list[float]:

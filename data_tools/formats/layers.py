@@ -17,6 +17,7 @@ from data_tools.framing import WHOLE_ABOVE
 from data_tools.georeference import Georeference, reproject
 from data_tools.rasters import Raster
 from data_tools.scenes import Scene, Source
+from data_tools.texts import read_head, read_json
 from data_tools.tiles import ObjectCutter
 
 SUFFIXES = (".gpkg", ".shp", ".geojson")
@@ -93,6 +94,10 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
     import pyogrio.errors  # A second copy of GDAL, which only map layers need.
     import pyogrio.raw
 
+    head = read_head(file)
+    # GDAL goes by content, and a description of remote layers, or a CRS given as a link, would make it call a server.
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") or (file.suffix.lower() == ".geojson" and _links_crs(file)):
+        raise InputError(f"{file}: is XML, or gives its CRS as a link; save the layer as a GeoPackage")
     layers = []
     try:
         for name in [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]:
@@ -107,6 +112,12 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(f"{file}: cannot be read as a map layer: {error}") from None
     return [layer for layer in layers if len(layer.shapes)]
+
+
+def _links_crs(file: Path) -> bool:
+    values = read_json(file)
+    crs = values.get("crs") if isinstance(values, dict) else None
+    return isinstance(crs, dict) and (str(crs.get("type")).lower() in ("link", "url"))
 
 
 def _classes(layer: _Layer, class_field: str | None) -> list[str]:

@@ -6,25 +6,46 @@ A Task 1 row is ``scene score x1 y1 ... x4 y4``, and a Task 2 row ``scene score 
 import io
 import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
-from data_tools.boxes import Floats
+from data_tools.boxes import Floats, Ints
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.files import read_rows
-from data_tools.formats.folder import LARGEST_COORDINATE, parse_numbers
+from data_tools.limits import LARGEST_COORDINATE, RESULTS_BYTES
 from data_tools.names import escape
+from data_tools.texts import parse_numbers, read_text
 
 _TASK1_FILE = re.compile(r"task1_(.+)\.txt", re.IGNORECASE)
 
 
-def read_task1(folder: Path) -> tuple[tuple[str, ...], dict[str, Detections]]:
-    """The classes of a folder of ``Task1_<class>.txt`` files, and the detections by scene name."""
+class Rows(NamedTuple):
+    """The detections of many scenes: the scenes' names, the index of each detection's scene, and the detections."""
+
+    scenes: list[str]
+    owners: Ints
+    found: Detections
+
+    @classmethod
+    def of(cls, scenes: Mapping[str, Detections], classes: tuple[str, ...]) -> "Rows":
+        """The inverse of ``by_scene``."""
+        owners = np.repeat(np.arange(len(scenes)), [len(found) for found in scenes.values()])
+        return cls(list(scenes), owners, Detections.joined(list(scenes.values()), classes))
+
+    def by_scene(self) -> dict[str, Detections]:
+        """Each scene's detections, by its name."""
+        parts = np.split(np.argsort(self.owners, kind="stable"), np.bincount(self.owners).cumsum())
+        return {name: self.found[part] for name, part in zip(self.scenes, parts, strict=False)}
+
+
+def read_task1(folder: Path) -> Rows:
+    """The rows of a folder of ``Task1_<class>.txt`` files."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     files = {
@@ -32,29 +53,29 @@ def read_task1(folder: Path) -> tuple[tuple[str, ...], dict[str, Detections]]:
     }
     if not files:
         raise InputError(f"{folder}: has no Task1_<class>.txt files; tfrsdet predict writes them with --format dota")
-    names, tables = zip(*map(_read_rows, files.values()), strict=True)
+    names, tables = zip(*map(_read_file, files.values()), strict=True)
     table = np.concatenate(tables)
     labels = np.repeat(np.arange(len(files)), [len(rows) for rows in tables])
-    found = Detections(table[:, 1:].reshape(-1, 4, 2), table[:, 0], labels, tuple(files))
-    rows_of = defaultdict(list)
-    for index, name in enumerate(name for column in names for name in column):
-        rows_of[name].append(index)
-    return found.classes, {name: found[np.array(rows)] for name, rows in rows_of.items()}
+    scenes: dict[str, int] = {}
+    owners = np.array([scenes.setdefault(name, len(scenes)) for column in names for name in column], np.int64)
+    return Rows(list(scenes), owners, Detections(table[:, 1:].reshape(-1, 4, 2), table[:, 0], labels, tuple(files)))
 
 
-def _read_rows(file: Path) -> tuple[list[str], Floats]:
-    # Split from the right, because a scene's name may hold spaces.
-    rows = {line: row.rsplit(None, 9) for line, row in read_rows(file)}
-    try:
-        table = np.array([fields[1:] for fields in rows.values()], np.float64).reshape(len(rows), 9)
+def _read_file(file: Path) -> tuple[list[str], Floats]:
+    """Rows are split from the right, because a scene's name may hold spaces."""
+    lines = read_text(file, RESULTS_BYTES).split("\n")
+    rows = list(filter(None, map(str.strip, lines)))
+    if not rows:
+        return [], np.empty((0, 9))
+    with suppress(ValueError):
+        # Taking the name's last word too makes a row without a name an error.
+        table = np.loadtxt(rows, [("", "U1"), ("numbers", float, 9)], None, usecols=range(-10, 0), ndmin=1)["numbers"]
         if (np.abs(table) < LARGEST_COORDINATE).all():
-            return [fields[0] for fields in rows.values()], table
-    except ValueError:
-        pass
-    for line, fields in rows.items():
-        if len(fields) != 10:
-            raise InputError(f"{file}:{line}: expected 'scene score x1 y1 ... x4 y4', but found {len(fields)} fields")
-        parse_numbers(fields[1:], f"{file}:{line}")
+            return [row.rsplit(None, 9)[0] for row in rows], table
+    for number, line in enumerate(lines, 1):
+        if len(fields := line.rsplit(None, 9)) not in (0, 10):
+            raise InputError(f"{file}:{number}: expected 'scene score x1 y1 ... x4 y4', but found {len(fields)} fields")
+        parse_numbers(fields[1:], f"{file}:{number}")
     raise InputError(f"{file}: expected rows of 'scene score x1 y1 ... x4 y4'")
 
 
@@ -63,21 +84,23 @@ def file_names(task: int, classes: Sequence[str]) -> list[str]:
     return [*(f"Task{task}_{escape(name)}.txt" for name in classes), f"Task{task}.zip"]
 
 
-def to_files(task: int, classes: Sequence[str], scenes: Mapping[str, Detections]) -> Iterator[tuple[str, bytes]]:
+def to_files(task: int, rows: Rows) -> Iterator[tuple[str, bytes]]:
     """The names and contents of a task's files. The archive is as the DOTA server takes it: flat, with every class."""
-    *names, archive_name = file_names(task, classes)
-    rows: list[list[str]] = [[] for _ in classes]
-    for scene, found in scenes.items():
-        corners = found.polygons
-        table = corners.reshape(-1, 8) if task == 1 else np.hstack([corners.min(1), corners.max(1)])
-        pattern = " %.2f" * table.shape[1] + "\n"
-        for label, score, row in zip(found.labels.tolist(), found.scores.tolist(), table.tolist(), strict=True):
-            rows[label].append(f"{scene} {score:.8g}" + pattern % tuple(row))
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, lines in zip(names, rows, strict=True):
-            content = "".join(lines).encode()
+    *names, archive_name = file_names(task, rows.found.classes)
+    corners, scenes = rows.found.polygons, np.array(rows.scenes, object)[rows.owners]
+    table = corners.reshape(-1, 8) if task == 1 else np.hstack([corners.min(1), corners.max(1)])
+    pattern, buffer = "%s %.8g" + " %.2f" * table.shape[1] + "\n", io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive, ThreadPoolExecutor(1) as compressor:
+        compressed = []
+        for label, name in enumerate(names):
+            chosen = rows.found.labels == label
+            fields = np.column_stack([scenes[chosen], rows.found.scores[chosen], table[chosen]])
+            content = (pattern * len(fields) % tuple(fields.ravel().tolist())).encode()
             # A bare ZipInfo has a fixed date, so that equal results give equal bytes.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+            compressed.append(
+                compressor.submit(archive.writestr, zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+            )
             yield name, content
+        for entry in compressed:
+            entry.result()
     yield archive_name, buffer.getvalue()

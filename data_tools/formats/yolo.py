@@ -6,11 +6,12 @@ import numpy as np
 
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.files import read_rows, read_yaml
 from data_tools.formats.dota import text_labels
-from data_tools.formats.folder import Folder, Label, is_number, parse_numbers
+from data_tools.formats.folder import Folder, Label
 from data_tools.rasters import Raster
 from data_tools.scenes import Scene, Source
+from data_tools.texts import is_number, parse_numbers, read_rows
+from data_tools.yaml_texts import read_yaml
 
 # Corners may overhang the image, but not by as much as a pixel coordinate would.
 _LARGEST_SHARE = 3.0

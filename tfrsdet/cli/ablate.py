@@ -21,9 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.samples import read_manifest
     from tfrsdet.studies.ablation import ablate
 
-    job, source = shared.job_of(arguments), shared.read_split(arguments)
+    job, source = shared.job_of(arguments), shared.read_split(arguments, read_manifest(arguments.data))
     classes = job.experiment().data.classes
     source = source.restricted_to(classes) if classes else source
     rows = ablate(job, source, arguments.seeds, shared.study_workers(arguments))

@@ -7,10 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from data_tools.limits import LARGEST_TILE
+
 if TYPE_CHECKING:
+    from data_tools.samples import Manifest
     from data_tools.scenes import Source
     from data_tools.workers import Workers
     from tfrsdet.inference.scaling import Search
+    from tfrsdet.models.stored import ModelInfo
     from tfrsdet.training.job import TrainingJob
 
 Value = TypeVar("Value")
@@ -19,6 +23,7 @@ Number = TypeVar("Number", int, float)
 LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers", "cutouts")
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
+EXPERIMENT_HELP = "an experiment's name, or a YAML file"
 
 logger = logging.getLogger(__name__)
 
@@ -78,11 +83,12 @@ def add_split(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
 
 
-def read_split(arguments: argparse.Namespace) -> "Source":
+def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Source":
     """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
     from data_tools.scenes import MISSING_IMAGES
 
-    source = read_source(arguments).in_split(arguments.split)
+    source = read_source(arguments)
+    source = held_out_of(source, training if arguments.split in (None, "val") else None).in_split(arguments.split)
     if not any(scene.image for scene in source.scenes):
         source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
     for line in source.notes.lines():
@@ -90,9 +96,24 @@ def read_split(arguments: argparse.Namespace) -> "Source":
     return source
 
 
+def held_out_of(source: "Source", training: "ModelInfo | Manifest | None") -> "Source":
+    """If ``convert`` split this source for that model or those records, what it held out; otherwise all of it."""
+    if training and training.held_out:
+        from data_tools.held_out import held_out_part
+
+        if part := held_out_part(source, training.held_out, training.trained_on):
+            logger.info(
+                f"Scoring what was held out of training, in {len(part.scenes)} of the {len(source.scenes)} images"
+            )
+            return part
+    return source
+
+
 def add_tiling(group: argparse._ActionsContainer) -> None:
     """Tiles and bands."""
-    group.add_argument("--tile", type=bounded(int, 64), metavar="N", help="cut scenes into tiles of N pixels a side")
+    group.add_argument(
+        "--tile", type=bounded(int, 64, LARGEST_TILE), metavar="N", help="cut scenes into tiles of N pixels a side"
+    )
     group.add_argument("--overlap", type=bounded(int, 0), metavar="N", help="pixels shared by neighbouring tiles")
     group.add_argument("--bands", type=listed(bounded(int, 1)), metavar="R,G,B", help="bands to use, counted from 1")
 
@@ -149,12 +170,16 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def add_training(parser: argparse.ArgumentParser, out: str, out_help: str) -> None:
-    """An experiment, its records, and where the outcome goes."""
-    parser.add_argument("experiment", metavar="EXP", help="an experiment's name, or a YAML file")
+    """An experiment's records, and where the outcome goes."""
     parser.add_argument("--data", type=Path, required=True, metavar="RECORDS", help="the folder that convert wrote")
     parser.add_argument("--out", type=Path, required=True, metavar=out, help=out_help)
     parser.add_argument("--from", dest="start", metavar="MODEL", help=f"fine-tune {MODEL_HELP}")
-    parser.add_argument("--steps", type=bounded(int, 1), metavar="N", help="the length of the schedule")
+    parser.add_argument(
+        "--steps",
+        type=bounded(int, 1),
+        metavar="N",
+        help="the length of the schedule (default: as EXP states, or to suit the data)",
+    )
     add_overrides(parser)
 
 
@@ -168,6 +193,7 @@ def job_of(arguments: argparse.Namespace) -> "TrainingJob":
 
 def add_study(parser: argparse.ArgumentParser) -> None:
     """Many runs of one experiment, and the labelled scenes that they are scored on."""
+    parser.add_argument("experiment", metavar="EXP", help=EXPERIMENT_HELP)
     add_training(parser, "FOLDER", "the folder that gets a run for each network")
     add_source(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")

@@ -1,15 +1,25 @@
 """Turn labelled images into TFRecords for training.
 
 examples:
+  tfrsdet convert my-data --out records
   tfrsdet convert ~/data/DOTA --exp dota --out records
   tfrsdet convert labels.gpkg --images scenes --class-field type --bands 3,2,1 --out records
 """
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrsdet.cli import arguments as shared
+
+if TYPE_CHECKING:
+    from data_tools.scenes import Source
+    from tfrsdet.settings import DataSettings
+
+# So few images are done before processes would have started.
+THREADS_UP_TO_BYTES = 100_000_000
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_source(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RECORDS", help="the folder to write")
     parser.add_argument(
-        "--exp", help="the experiment whose data settings to use (default: hrsc for HRSC2016, else dota)"
+        "--exp", help="the experiment whose data settings to use (default: hrsc for HRSC2016, else auto)"
     )
     shared.add_overrides(parser)
     shared.add_tiling(parser)
@@ -31,35 +41,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DEGREES",
         help="turn training scenes in such steps, and cut random fragments with an object in each",
     )
-    parser.add_argument("--seed", type=shared.bounded(int, 0), metavar="N", help="of those fragments")
+    parser.add_argument(
+        "--val-share",
+        type=shared.bounded(float, 0, 0.5),
+        default=0.2,
+        metavar="S",
+        help="how much to hold out of data that have no split (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--seed", type=shared.bounded(int, 0), metavar="N", help="of the split and the fragments (default: 0)"
+    )
     shared.add_workers(parser, "one a core")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.convert import convert, fitting_scale
+    from data_tools.convert import check_convertible, convert
     from data_tools.framing import Colouring, Framing
     from data_tools.inspection import UNREADABLE, inspect
     from data_tools.sampling import Extras
+    from data_tools.splitting import needs_split
     from data_tools.workers import core_count
     from tfrsdet.experiment_files import load_experiment
 
-    overrides = [*arguments.set, *_tiling_overrides(arguments)]
-    data = load_experiment(arguments.exp or "dota", overrides).data
+    overrides = _overrides(arguments)
+    data = load_experiment(arguments.exp or "auto", overrides).data
     source = shared.read_source(arguments, data.classes)
     if not arguments.exp and source.formats == ("hrsc",):
         data = load_experiment("hrsc", overrides).data
-    inspect(source)
+    sizes = inspect(source).sizes
     source.notes.pop(UNREADABLE, None)  # Converting them fails, and says why.
     for line in source.notes.lines():
         logger.warning(line)
+    check_convertible(source)
+    if our_split := needs_split(source) and arguments.val_share > 0:
+        source = _split(source, arguments.val_share, data.seed)
+    data = _suited(data, source, sizes, bool(arguments.scales))
+
     colouring = Colouring(bands=arguments.bands, stretch=data.stretch)
     framing = Framing(mode=data.mode, size=data.size, overlap=data.overlap, colouring=colouring)
-    scales = data.scales
-    if data.fit and not arguments.scales:
-        scales = (fitting_scale(source, data.fit),)
-        logger.info(f"Scaling every scene by {scales[0]:g}, so that 99% of the objects fit {data.fit} px")
-    extras, workers = Extras(data.masks, data.turn, data.seed), shared.workers_of(arguments, core_count())
-    manifest = convert(source, arguments.out, framing, scales, workers, extras)
+    small = sum(scene.image.stat().st_size for scene in source.scenes if scene.image) < THREADS_UP_TO_BYTES
+    workers = replace(shared.workers_of(arguments, core_count()), threads=small and not arguments.workers)
+    extras = Extras(data.masks, data.turn, data.seed)
+    manifest = convert(source, arguments.out, framing, data.scales, workers, extras, our_split)
     for split in manifest.splits():
         kind = f"tiles of {data.size} px, overlap {data.overlap}" if data.mode == "tile" else "whole images"
         kind = f"turned fragments of {data.size} px" if data.turn and split == "train" else kind
@@ -68,10 +91,49 @@ def run(arguments: argparse.Namespace) -> None:
     logger.info(f"The records are in {arguments.out}; classes: {', '.join(manifest.classes)}")
 
 
-def _tiling_overrides(arguments: argparse.Namespace) -> list[str]:
-    """The tiling options as settings. Any of them asks for tiles, and tiles overlap by a quarter unless told."""
+def _overrides(arguments: argparse.Namespace) -> list[str]:
+    """The options as settings. A tiling option asks for tiles, and tiles overlap by a quarter unless told."""
     overlap = arguments.tile // 4 if arguments.tile and arguments.overlap is None else arguments.overlap
     values = {"size": arguments.tile, "overlap": overlap, "scales": arguments.scales and list(arguments.scales)}
-    values |= {"turn": arguments.turn, "seed": arguments.seed}
-    given = [f"data.{key}={value}" for key, value in values.items() if value is not None]
-    return ["data.mode=tile", *given] if given else []
+    tiling = [f"data.{key}={value}" for key, value in (values | {"turn": arguments.turn}).items() if value is not None]
+    given = [*arguments.set, *["data.mode=tile"] * bool(tiling), *tiling]
+    if any(text.startswith(("data.mode=", "data.size=", "data.overlap=", "data.scales=")) for text in given):
+        given.append("data.adapt=false")
+    return given + [f"data.seed={arguments.seed}"] * (arguments.seed is not None)
+
+
+def _split(source: "Source", share: float, seed: int) -> "Source":
+    from data_tools.splitting import split
+
+    parted = split(source, share, seed)
+    train, val = ([scene for scene in parted.scenes if scene.split == name] for name in ("train", "val"))
+    if val:
+        cut = {scene.name for scene in train} & {scene.name for scene in val}
+        held = f"a block of {len(val)}" if cut else len(val)
+        objects = sum(len(scene.classes) for scene in val)
+        logger.info(
+            f"The data have no split, so {held} of the {len(source.scenes)} images, with {objects} objects, "
+            f"will be val (seed {seed}); --val-share 0 trains on all"
+        )
+    else:
+        logger.warning("the data have no split, and too little to hold some out; all of it is for training")
+    return parted
+
+
+def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]], scaled: bool) -> "DataSettings":
+    """The settings, with what they leave to the data."""
+    from data_tools.sizing import LONG_OBJECTS, fitting_scale, suited_tiling
+
+    if data.fit and not scaled:
+        scale = fitting_scale(source, data.fit)
+        logger.info(f"Scaling every scene by {scale:g}, so that 99% of the objects fit {data.fit} px")
+        return data.model_copy(update={"scales": (scale,)})
+    if data.adapt and data.mode == "tile" and "image width" in sizes:
+        longest = max(sizes["image width"] + sizes["image height"])
+        scale, tile, length = suited_tiling(source, data.size, longest)
+        logger.info(
+            f"{LONG_OBJECTS}% of the objects are up to {length:.0f} px long, and the images up to {longest:.0f} px, "
+            f"so the scale is {scale:g} and tiles have {tile} px; --scales and --tile choose others"
+        )
+        return data.model_copy(update={"scales": (scale,), "size": tile, "overlap": tile // 4})
+    return data

@@ -21,11 +21,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.files import STATE_FOLDER, not_ours, write_text
     from data_tools.synthetic import write_scenes
 
     scenes, large, records, training, exported, found = (
         arguments.out / name for name in ("scenes", "large-scenes", "records", "run", "savedmodel", "found")
     )
+    marker = arguments.out / STATE_FOLDER / "demo"
+    for folder in (scenes, large):
+        if folder.exists() and not marker.exists() and not (large / "test" / "images" / "scene2000.png").exists():
+            raise not_ours(folder)
+    write_text(marker, "")
     write_scenes(scenes, SPLITS, SCENE_SIDE, SCENE_SIDE)
     write_scenes(large, {"test": LARGE_SCENES}, *LARGE_SIZE)
     for command in (

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.samples import read_manifest
     from tfrsdet.models.stored import load_model
     from tfrsdet.studies.ensemble import compare
 
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.set.append(f"data.classes={json.dumps(arguments.classes, ensure_ascii=False)}")
     beside, batches = {name: load_model(name) for name in arguments.beside}, sorted(set(arguments.batches))
     job, source = shared.job_of(arguments), shared.read_source(arguments)
+    source = shared.held_out_of(source, read_manifest(arguments.data))
     outcome = compare(job, source, batches, shared.study_workers(arguments), beside)
     choices = ", ".join(f"{name} {size}" for name, size in outcome.chosen.items())
     logger.info(

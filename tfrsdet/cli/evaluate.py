@@ -33,22 +33,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
     from data_tools.files import check_ours, write_text
-    from data_tools.framing import Colouring
-    from tfrsdet.evaluation.evaluate import file_results, model_results
+    from tfrsdet.evaluation.from_files import file_results
     from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 
     if arguments.report:
         check_ours(arguments.report)
-    source = shared.read_split(arguments)
     detector = tfrsdet.load(arguments.model, arguments.runtime) if arguments.model else None
-    search = shared.search_of(arguments)
-    results = model_results(source, detector, search) if detector else file_results(source, arguments.detections)
+    source = shared.read_split(arguments, detector.info if detector else None)
+    if detector:
+        from tfrsdet.evaluation.from_model import model_results
+
+        results = model_results(source, detector, shared.search_of(arguments))
+    else:
+        results = file_results(source, arguments.detections)
     results = results.made_upright() if arguments.upright else results
     scores = results.scores()
     figures = {**dataclasses.asdict(scores), "upright": results.upright, "images_trained_on": results.seen}
     if results.pixels is not None:
         figures["pixels"] = pixel_rates(results.pixels, tuple(results.classes))
-    if detector or arguments.report:
+    if (detector and arguments.json) or arguments.report:
         mistakes = find_mistakes(results, detector.info.min_score if detector else scores.best_threshold or 0)
         figures["threshold"] = mistakes.threshold
         for name, rates in mistakes.rates().items():
@@ -58,9 +61,10 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print(figures)
     if arguments.report:
+        from data_tools.framing import Colouring
         from tfrsdet.evaluation.report import render_report
 
-        colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(search.bands)
+        colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(arguments.bands)
         subject = Path(arguments.model or arguments.detections).absolute().name
         title = f"{subject} on {', '.join(path.absolute().name for path in arguments.sources)}"
         write_text(arguments.report, render_report(title, results, scores, mistakes, colouring))

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.errors import InputError
+    from data_tools.files import clear_scratch
     from data_tools.startup import start_tensorflow
     from tfrsdet.models.stored import Model, load_model
 
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out.suffix == ".safetensors":
         if arguments.out.exists():
             raise InputError(f"{arguments.out}: exists already; remove it, or choose another --out")
+        clear_scratch(arguments.out.parent, arguments.out.name)
         model.save(arguments.out, half=True)
     else:
         start_tensorflow()

@@ -25,18 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.errors import InputError
-    from data_tools.files import write_bytes
+    from data_tools.files import clear_scratch
     from data_tools.formats import tasks
     from data_tools.ledger import Ledger
     from tfrsdet.inference.tile_results import merge_results
 
-    classes, tiles = tasks.read_task1(arguments.tiles)
+    tiles = tasks.read_task1(arguments.tiles)
     if arguments.out.resolve() == arguments.tiles.resolve():
         raise InputError(f"{arguments.out}: holds the tile results themselves; choose another --out")
-    scenes = merge_results(tiles, arguments.iou, mend=not arguments.plain)
-    files = dict(pair for task in (1, 2)[: 1 + arguments.task2] for pair in tasks.to_files(task, classes, scenes))
-    Ledger.of(arguments.out).claim(arguments.out, files)
+    merged, ledger = merge_results(tiles, arguments.iou, mend=not arguments.plain), Ledger(arguments.out)
+    files = dict(pair for task in (1, 2)[: 1 + arguments.task2] for pair in tasks.to_files(task, merged))
+    ledger.check(files)
+    clear_scratch(arguments.out)
     for name, content in files.items():
-        write_bytes(arguments.out / name, content)
-    before, after = (sum(map(len, results.values())) for results in (tiles, scenes))
-    logger.info(f"Merged {before} detections into {after}, on {len(scenes)} scenes. They are in {arguments.out}")
+        ledger.write(name, content)
+    logger.info(
+        f"Merged {len(tiles.found)} detections into {len(merged.found)}, on {len(merged.scenes)} scenes. "
+        f"They are in {arguments.out}"
+    )

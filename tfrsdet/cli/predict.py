@@ -38,13 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.listing import find_images
     from tfrsdet.inference.batch import predict_scenes
-    from tfrsdet.inference.runtimes import visible_gpus
+    from tfrsdet.inference.runtimes import choose_runtime, visible_gpus
 
     gpus = visible_gpus() if arguments.runtime in ("auto", "tensorflow") else []
     predict_scenes(
         find_images(arguments.images),
         arguments.model,
-        arguments.runtime,
+        choose_runtime(arguments.runtime, gpus),
         arguments.out,
         shared.search_of(arguments),
         shared.workers_of(arguments, len(gpus) or 1, gpus),

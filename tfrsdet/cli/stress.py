@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
     from data_tools.startup import start_tensorflow
 
-    source, search = shared.read_split(arguments), shared.search_of(arguments)
     detector = tfrsdet.load(arguments.model, arguments.runtime)
+    source, search = shared.read_split(arguments, detector.info), shared.search_of(arguments)
     start_tensorflow()
     from tfrsdet.studies.stress import under_weather
 

@@ -1,8 +1,8 @@
 """Train a model on TFRecords, or resume the run in --out.
 
 examples:
+  tfrsdet train --data records --out run --from aerial
   tfrsdet train dota --data records --out run
-  tfrsdet train dota_light --data records --out run --from aerial --steps 1000
 """
 
 import argparse
@@ -11,6 +11,9 @@ from tfrsdet.cli import arguments as shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "experiment", nargs="?", default="auto", metavar="EXP", help=f"{shared.EXPERIMENT_HELP} (default: auto)"
+    )
     shared.add_training(parser, "RUN", "the run's folder")
 
 

@@ -11,7 +11,7 @@ from data_tools.detections import Detections
 from data_tools.scenes import labels_among
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import IOU_THRESHOLDS
-from tfrsdet.geometry.overlap import paired_iou, to_shapes
+from tfrsdet.geometry.overlap import Outlines
 
 # From this ratio of its sides, a label's turn by 90 degrees is no error.
 SQUARE_LABELS_FROM = 0.8
@@ -129,8 +129,8 @@ def angle_errors(boxes: Floats, truths: Floats) -> Floats:
 
 def _overlapping(first: Floats, second: Floats) -> tuple[Ints, Ints]:
     """The indices of the pairs of polygons above IoU 0.5, the closest first."""
-    shapes, others = to_shapes(first), to_shapes(second)
-    rows, columns = shapely.STRtree(others).query(shapes)
-    ious = paired_iou(shapes[rows], others[columns], IOU_THRESHOLDS[0])
+    outlines, others = Outlines(first), Outlines(second)
+    rows, columns = outlines.near(others)
+    ious = outlines.iou(rows, others, columns, IOU_THRESHOLDS[0])
     order = np.argsort(-ious)[: (ious > IOU_THRESHOLDS[0]).sum()]
     return rows[order], columns[order]

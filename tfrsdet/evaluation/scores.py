@@ -12,7 +12,7 @@ from data_tools.boxes import Bools, Floats, Ints
 from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.scenes import Scene, labels_among
-from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
+from tfrsdet.geometry.overlap import Outlines
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
 # With its rounding errors, as in the devkit: a recall of exactly 0.3 does not reach the fourth.
@@ -110,10 +110,10 @@ def ap_voc12(recall: Floats, precision: Floats) -> float:
 
 
 def _match(scene: Scene, truth_labels: Ints, found: Detections, classes: Sequence[str], first_object: int) -> _Matches:
-    shapes, truths = to_shapes(found.polygons), to_shapes(scene.polygons)
     labels = labels_among(found.classes, classes)[found.labels]
-    rows, columns = nearby_pairs(shapes, labels, shapely.STRtree(truths), truth_labels)
-    overlaps = paired_iou(shapes[rows], truths[columns], IOU_THRESHOLDS[0])
+    outlines, truths = Outlines(found.polygons, labels), Outlines(scene.polygons, truth_labels)
+    rows, columns = outlines.near(truths)
+    overlaps = outlines.iou(rows, truths, columns, IOU_THRESHOLDS[0])
     order = np.lexsort((columns, -overlaps, rows))
     best = order[np.unique(rows[order], return_index=True)[1]]
     objects, ious, difficult = np.full(len(found), -1), np.zeros(len(found)), np.zeros(len(found), bool)

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pydantic
 
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, file_stamp, fingerprint, write_bytes, write_text
+from data_tools.files import STATE_FOLDER, file_stamp, fingerprint, holding, write_text
 from data_tools.formats import tasks
 from data_tools.ledger import Ledger
 from data_tools.names import unique_names
@@ -22,9 +21,11 @@ from tfrsdet.inference.outputs import DEFAULT_FORMATS, PIXEL_FORMATS, SCENE_FORM
 from tfrsdet.inference.runtimes import RuntimeName, choose_runtime
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import LOWEST_SCORE, load_model, locate_model
+from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
 
 CLASSES_FILE = "classes.txt"
+
+_LATEST: dict[tuple[str, RuntimeName], Detector] = {}
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class Request:
     formats: tuple[str, ...] | None
     out: Path
     scans: bool
+    ledger: Ledger
 
     @property
     def settings(self) -> str:
@@ -99,7 +101,7 @@ class SceneJob:
     def run(self) -> None:
         """Searches the scene and writes its files."""
         request, stamp = self.request, self._stamp()
-        detector = _detector(request.model, request.digest, request.runtime)
+        detector = _detector(request)
         floor = LOWEST_SCORE if request.min_score is None else request.min_score
         with detector.open(self.image, request.search) as raster:
             formats = [SCENE_FORMATS[name] for name in request.scene_formats()]
@@ -117,7 +119,7 @@ class SceneJob:
         record = _Finished.path(request.out, self.name)
         record.unlink(missing_ok=True)
         for file, content in contents.items():
-            write_bytes(request.out / file, content)
+            request.ledger.write(file, content)
         done = _Finished(
             settings=request.settings,
             image=stamp,
@@ -144,24 +146,32 @@ def predict_scenes(
     formats: tuple[str, ...] | None = None,
 ) -> None:
     """Writes every readable scene's results, and then fails if there was any other."""
-    model = load_model(model_name)
+    path, model = locate_model(model_name), load_model(model_name)
     search.tiling(model.info)
-    scans, runtime = model.info.network.kind == "scan", choose_runtime(runtime)
+    scans, runtime, digest = model.info.network.kind == "scan", choose_runtime(runtime), model.digest()
     if not scans and set(formats or ()) & set(PIXEL_FORMATS):
         raise InputError(
             f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"
         )
-    path = locate_model(model_name)
-    request = Request(path, model.digest(), runtime, search, min_score, formats, out.absolute(), scans)
-    classes, task_numbers = model.info.classes, [TASK_FORMATS[name] for name in formats or () if name in TASK_FORMATS]
+    _remember(model, digest, runtime)
+    with holding(out, "predicting", wait=True):
+        request = Request(
+            path, digest, runtime, search, min_score, formats, out.absolute(), scans, Ledger(out.absolute())
+        )
+        _predict(request, images, model.info, workers, out)
 
-    ledger = Ledger.of(out)
+
+def _predict(request: Request, images: Sequence[Path], info: ModelInfo, workers: Workers, out: Path) -> None:
+    ledger, scene_formats = request.ledger, request.scene_formats()
+    task_numbers = [TASK_FORMATS[name] for name in request.formats or () if name in TASK_FORMATS]
     jobs = [SceneJob(request, image, name) for image, name in zip(images, _name(images, ledger), strict=True)]
-    files = [job.name + SCENE_FORMATS[name].suffix for job in jobs for name in request.scene_formats()]
-    files += [file for task in task_numbers for file in tasks.file_names(task, classes)]
-    ledger.claim(out, files + [CLASSES_FILE] * ("yolo" in request.scene_formats()))
-
     waiting = [job for job in jobs if not job.is_done()]
+    ledger.check(job.name + SCENE_FORMATS[name].suffix for job in waiting for name in scene_formats)
+    ledger.check(file for task in task_numbers for file in tasks.file_names(task, info.classes))
+    ledger.check([CLASSES_FILE] * ("yolo" in scene_formats))
+    ledger.save()
+    scenes, ledger.scenes = ledger.scenes, {}  # Each job takes the ledger to its worker, which needs no names.
+
     if len(waiting) < len(jobs):
         logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
     failures = {
@@ -169,24 +179,32 @@ def predict_scenes(
     }
 
     # Only the task files cover earlier runs' scenes too.
-    names = sorted(ledger.scenes) if task_numbers else [job.name for job in jobs]
-    results = _results(request, [name for name in names if name not in failures], classes)
+    names = sorted(scenes) if task_numbers else [job.name for job in jobs]
+    results = _results(request, [name for name in names if name not in failures], info.classes)
     for task in task_numbers if results else ():
-        for file, content in tasks.to_files(task, classes, results):
-            write_bytes(out / file, content)
-    if "yolo" in request.scene_formats():
-        write_text(out / CLASSES_FILE, "".join(f"{name}\n" for name in classes))
-    threshold = model.info.min_score if min_score is None else min_score
+        for file, content in tasks.to_files(task, tasks.Rows.of(results, info.classes)):
+            ledger.write(file, content)
+    if "yolo" in scene_formats:
+        ledger.write(CLASSES_FILE, "".join(f"{name}\n" for name in info.classes).encode())
+    threshold = info.min_score if request.min_score is None else request.min_score
     _log_counts([results[job.name] for job in jobs if job.name in results], threshold, out)
     raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
 
 
-@lru_cache(maxsize=1)
-def _detector(path: Path, digest: str, runtime: RuntimeName) -> Detector:
-    model = load_model(path)
-    if model.digest() != digest:
-        raise InputError(f"{path}: changed while it was in use; predict with a copy of a model that is still training")
-    return detector_of(model, runtime)
+def _detector(request: Request) -> Detector:
+    """A worker loads the model for its first scene."""
+    if detector := _LATEST.get((request.digest, request.runtime)):
+        return detector
+    model = load_model(request.model)
+    if model.digest() != request.digest:
+        raise InputError(f"{request.model}: changed while it was in use; predict with a copy of a model in training")
+    return _remember(model, request.digest, request.runtime)
+
+
+def _remember(model: Model, digest: str, runtime: RuntimeName) -> Detector:
+    detector = _LATEST.get((digest, runtime)) or detector_of(model, runtime)
+    _LATEST.clear()
+    return _LATEST.setdefault((digest, runtime), detector)
 
 
 def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:

@@ -1,16 +1,18 @@
 """The Python API: a model that takes an image of any kind and size to detections."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data_tools.boxes import Pixels, from_polygons, to_polygons
+from data_tools.boxes import Floats, Pixels, to_polygons
 from data_tools.detections import Detections
 from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
@@ -22,7 +24,6 @@ from tfrsdet.inference.scaling import Search, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.models.stored import LOWEST_SCORE, Model
 
-BATCH_PIXELS = 1_500_000
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
@@ -76,16 +77,22 @@ class Detector:
     def by_tile(
         self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool = False
     ) -> Iterator[TileDetections]:
-        """What each tile that has data shows, before merging. The next batch is read while the network runs."""
-        shown = progress(grid.cut(raster), len(grid), "tile", shown=show_progress)
-        for batch in read_ahead(_batches(iter(shown), max(1, BATCH_PIXELS // grid.tile**2))):
-            answers = self._in_batch(np.stack([tile.pixels for tile in batch]), flips, min_score)
-            for tile, found in zip(batch, answers, strict=True):
-                window = grid.window(tile.x, tile.y)
+        """What each tile that has data shows, before merging. The next tile is read while the network runs."""
+        windows: deque[Floats] = deque()
+
+        def with_data(tiles: Iterator[Tile]) -> Iterator[Pixels]:
+            for tile in tiles:
+                if not tile.is_blank():
+                    windows.append(grid.window(tile.x, tile.y))
+                    yield tile.pixels
+
+        with read_ahead(progress(grid.cut(raster), len(grid), "tile", shown=show_progress)) as tiles:
+            for found in self._in_each(with_data(tiles), grid.shape(), len(grid), flips, min_score):
+                window = windows.popleft()
                 yield TileDetections(window, found.moved(offset=window[:2]))
 
     @cached_property
-    def _run(self) -> Runtime:
+    def _runtime(self) -> Runtime:
         return start_runtime(self.model, self.runtime)
 
     def _in_whole(self, pixels: Pixels, zoom: float, flips: bool, min_score: float) -> Detections:
@@ -94,30 +101,29 @@ class Detector:
         image = Tile(0, 0, resize(pixels, fitted))
         if image.is_blank():
             return Detections.joined([], self.classes)
-        found = self._in_batch(image.pixels[None], flips, min_score)[0].moved(np.divide(size, fitted))
-        # Rounding the fitted size shears boxes by a hair; this squares their corners again.
-        return Detections(to_polygons(from_polygons(found.polygons)), found.scores, found.labels, self.classes)
+        (found,) = self._in_each([image.pixels], fitted[::-1], 1, flips, min_score)
+        # The two sides are scaled a hair differently, which must not shear the boxes.
+        scales, centres = np.divide(size, fitted), found.polygons.sum(1, keepdims=True) / 4
+        corners = centres * scales + (found.polygons - centres) * math.sqrt(scales[0] * scales[1])
+        return Detections(corners, found.scores, found.labels, self.classes)
 
     def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool) -> Detections:
         tiles = list(self.by_tile(raster, grid, flips, min_score, show_progress))
         merged = merge_tiles(tiles, grid.size, self.classes, self.info.nms_iou)
         return merged.moved(np.divide(raster.size, grid.size))
 
-    def _in_batch(self, images: Pixels, flips: bool, min_score: float) -> list[Detections]:
-        size = np.array(images.shape[2:0:-1])
-        views = []
-        for x, y in _FLIPS if flips else _FLIPS[:1]:
-            boxes, scores, labels, owners = self._run(np.ascontiguousarray(images[:, ::y, ::x]), min_score)
-            corners = to_polygons(boxes) * [x, y] + size * [x < 0, y < 0]
-            found = Detections(corners, scores.astype(float), labels.astype(int), self.classes)
-            views.append([found[owners == index] for index in range(len(images))])
-        return [self._suppress(list(answers)) for answers in zip(*views, strict=True)]
+    def _in_each(
+        self, images: Iterable[Pixels], shape: tuple[int, int], count: int, flips: bool, min_score: float
+    ) -> Iterator[Detections]:
+        mirrors, views = _FLIPS if flips else _FLIPS[:1], []
+        mirrored = (image[::y, ::x] for image in images for x, y in mirrors)
+        answers = self._runtime.each(mirrored, shape, count * len(mirrors), min_score)
+        for (boxes, scores, labels), (x, y) in zip(answers, cycle(mirrors)):
+            corners = to_polygons(boxes) * (x, y) + (shape[1] * (x < 0), shape[0] * (y < 0))
+            views.append(Detections(corners, scores.astype(float), labels.astype(int), self.classes))
+            if len(views) == len(mirrors):
+                yield self._suppress(views)
+                views = []
 
     def _suppress(self, views: list[Detections]) -> Detections:
         return suppress(Detections.joined(views, self.classes), self.info.nms_iou)
-
-
-def _batches(tiles: Iterator[Tile], size: int) -> Iterator[list[Tile]]:
-    with_data = (tile for tile in tiles if not tile.is_blank())
-    while batch := list(islice(with_data, size)):
-        yield batch

@@ -1,47 +1,52 @@
 """Writes a model as a SavedModel that plain TensorFlow can run."""
 
 import shutil
-import tempfile
 from pathlib import Path
 
 import tensorflow as tf
 
 from data_tools.errors import InputError
-from data_tools.files import write_text
+from data_tools.files import clear_scratch, scratch_beside, write_text
 from tfrsdet.inference import graph
 from tfrsdet.models.building import network_of
 from tfrsdet.models.exported import weights_module
 from tfrsdet.models.stored import SAVEDMODEL_INFO, Model
 
-_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", SAVEDMODEL_INFO.parts[0]}
+_CLASSES = SAVEDMODEL_INFO.with_name("classes.txt")
+_VARIABLES = "variables/variables.index", "variables/variables.data-00000-of-00001"
+_FILES = {SAVEDMODEL_INFO, _CLASSES, *map(Path, ("saved_model.pb", "fingerprint.pb", *_VARIABLES))}
 
 
 def export(model: Model, out: Path) -> None:
     """Writes the SavedModel whole or not at all. It replaces an earlier export, and nothing else."""
     out = out.resolve()
-    entries = {entry.name for entry in out.iterdir()} if out.exists() else set()
-    if entries and not ((out / SAVEDMODEL_INFO).is_file() and entries <= _ENTRIES):
-        raise InputError(f"{out}: holds files that are not an earlier export; choose another --out")
+    earlier = out.with_name(f"{out.name}.replaced-by-tfrsdet")
+    if earlier.exists() and not out.exists():
+        earlier.rename(out)
+    shutil.rmtree(earlier, ignore_errors=True)
+    _check_replaceable(out)
     network = network_of(model)
     module = weights_module(network)
     module.serve = tf.function(
         lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=out.parent))
-    try:
-        new = scratch / "new"
-        tf.saved_model.save(
-            module, str(new), module.serve, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        )
+    clear_scratch(out.parent, out.name)
+    with scratch_beside(out) as scratch:
+        new, options = scratch / "new", tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        try:
+            tf.saved_model.save(module, str(new), module.serve, options)
+        except tf.errors.OpError as error:
+            raise OSError(f"{out}: cannot be written ({error.message.rpartition('; ')[2]})") from None
         write_text(new / SAVEDMODEL_INFO, model.info.model_dump_json(indent=1))
-        write_text(
-            (new / SAVEDMODEL_INFO).with_name("classes.txt"), "".join(f"{name}\n" for name in model.info.classes)
-        )
+        write_text(new / _CLASSES, "".join(f"{name}\n" for name in model.info.classes))
+        # No one step replaces a folder. Should the process die between these two, the earlier export is in full view.
         if out.exists():
-            out.rename(scratch / "old")
+            out.rename(earlier)
         new.rename(out)
-    except tf.errors.OpError as error:
-        raise OSError(f"{out}: cannot be written ({error.message})") from None
-    finally:
-        shutil.rmtree(scratch)
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _check_replaceable(folder: Path) -> None:
+    files = {file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()}
+    if folder.is_file() or (files and not (SAVEDMODEL_INFO in files and files <= _FILES)):
+        raise InputError(f"{folder}: holds files that are not an earlier export; choose another --out")

@@ -1,8 +1,10 @@
 """The TensorFlow graphs of a trained model: network and decoding, and around that the SavedModel's whole pipeline."""
 
+import keras
 import tensorflow as tf
 
 from data_tools.framing import FILL
+from data_tools.rasters import MILD_SHRINKING
 from tfrsdet.geometry.graph_nms import suppress
 from tfrsdet.geometry.regions import regions
 from tfrsdet.models.building import network_of
@@ -10,30 +12,34 @@ from tfrsdet.models.network import Candidates, Network
 from tfrsdet.models.stored import LOWEST_SCORE, SCAN_MARGIN, Model, ModelInfo
 
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, "images")
-_COARSEST_BACKBONE_STRIDE = 32
+MIN_SCORE = tf.TensorSpec([], tf.float32, "min_score")
 
 
 def candidates(network: Network, info: ModelInfo, images: tf.Tensor, min_score: tf.Tensor) -> Candidates:
-    """What every runtime runs. Images are padded a little, so that the pyramid's levels line up as in training."""
-    margins = (info.framing.size - tf.shape(images)[1:3]) % _COARSEST_BACKBONE_STRIDE
+    """What every runtime runs."""
+    margins = info.margins(tf.shape(images)[1:3])
     padded = tf.pad(images, [[0, 0], [0, margins[0]], [0, margins[1]], [0, 0]], constant_values=FILL)
     return network.candidates(padded, min_score)
 
 
-def candidates_function(model: Model) -> tf.types.experimental.PolymorphicFunction:
-    """``candidates`` as a function of (images, min_score) that is traced once, for any shape."""
-    network = network_of(model)
-    return tf.function(
-        lambda images, min_score: candidates(network, model.info, images, min_score),
-        input_signature=[IMAGES, tf.TensorSpec([], tf.float32)],
-        autograph=False,
-    )
+def answer(network: Network, info: ModelInfo, step: int, images: tf.Tensor, min_score: tf.Tensor) -> list[tf.Tensor]:
+    """The fields of ``Candidates``, or the scanning network's scores at every ``step``-th pixel."""
+    if info.network.kind == "scan":
+        return [network.scan(images, step)]
+    return list(candidates(network, info, images, min_score))
 
 
-def scan_function(model: Model, step: int) -> tf.types.experimental.PolymorphicFunction:
-    """The scanning network's scores, as a function of images that is traced once, for any shape."""
+def without_weights(model: Model, step: int) -> tf.types.experimental.ConcreteFunction:
+    """``answer`` as a function of the images, the lowest score, and then the weights in the order of their paths."""
     network = network_of(model)
-    return tf.function(lambda images: [network.scan(images, step)], input_signature=[IMAGES], autograph=False)
+    weights = sorted(network.weights, key=lambda weight: weight.path)
+
+    def function(images: tf.Tensor, min_score: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
+        with keras.StatelessScope(list(zip(weights, values, strict=True))):
+            return answer(network, model.info, step, images, min_score)
+
+    shapes = (tf.TensorSpec(weight.shape) for weight in weights)
+    return tf.function(function, autograph=False).get_concrete_function(IMAGES, MIN_SCORE, *shapes)
 
 
 def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -57,8 +63,8 @@ def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[st
     scores = network.scan(tf.pad(scaled, margins, constant_values=FILL))
     classes = tf.argmax(scores, -1, tf.int32)
     found = Candidates(*regions(classes, tf.reduce_max(scores, -1)))
-    answer = _by_image(found, tf.argsort(-found.scores), scale, tf.shape(images)[0])
-    return {**answer, "class_map": tf.image.resize(classes[..., None], size, "nearest")[..., 0]}
+    boxes = _by_image(found, tf.argsort(-found.scores), scale, tf.shape(images)[0])
+    return {**boxes, "class_map": tf.image.resize(classes[..., None], size, "nearest")[..., 0]}
 
 
 def _by_image(found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -82,7 +88,9 @@ def _resize(images: tf.Tensor, longest: tf.Tensor | int) -> tuple[tf.Tensor, tf.
     side = tf.reduce_max(before)
     after = tf.maximum((2 * before * longest + side) // (2 * side), 1)
     resized = tf.cond(
-        side > longest, lambda: tf.image.resize(images, after, "area"), lambda: tf.image.resize(images, after)
+        side / longest > MILD_SHRINKING,
+        lambda: tf.image.resize(images, after, "area"),
+        lambda: tf.image.resize(images, after),
     )
     ratios = tf.cast(after / before, tf.float32)
     mean = tf.sqrt(tf.reduce_prod(ratios))

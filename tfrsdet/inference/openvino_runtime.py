@@ -1,71 +1,79 @@
-"""Runs the TensorFlow graph on OpenVINO. The conversion is cached, so later runs never import TensorFlow."""
+"""Runs a model's graph on a CPU with OpenVINO."""
 
-import os
-import shutil
-import tempfile
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
-import platformdirs
-from numpy.typing import NDArray
 
 from data_tools.boxes import Pixels
-from data_tools.files import fingerprint
+from data_tools.framing import FILL
+from tfrsdet.inference.answers import Answer, split_answer
+from tfrsdet.inference.openvino_graphs import core, with_weights
+from tfrsdet.models.stored import Model
 
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing it would otherwise report to Intel.
-
-import openvino
-
-CACHED_MODELS = 8
-_FIELDS = 4
-_GRAPH_SOURCES = ("layers/*.py", "geometry/*.py", "models/*.py", "inference/graph.py")
+# Compiled for one shape, a light network runs in half the time. A heavy one gains little, at much memory.
+LIGHT_WEIGHTS, SHAPES_KEPT = 8_000_000, 16
+# From this many images, a shape is worth compiling even if it never comes again, and each core gets images of its own.
+MANY_IMAGES = 32
 
 
 class OpenVinoRuntime:
-    """The network runs in bfloat16 where the CPU has it, unless ``float32``; decoding is always float32.
+    """The network runs in bfloat16 where the CPU has it, unless ``float32``; decoding is always float32."""
 
-    Args:
-        digest: Identifies the model.
-        trace: Gives the TensorFlow function. It is called only if the conversion is not in the cache.
-    """
+    def __init__(self, model: Model, step: int, float32: bool) -> None:
+        self._half = not float32 and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.device = f"CPU, with OpenVINO in {'bfloat16' if self._half else 'float32'}"
+        self._info, self._graph = model.info, with_weights(model, step)
+        self._light = sum(value.size for value in model.weights.values()) < LIGHT_WEIGHTS
+        self._compiled = lru_cache(SHAPES_KEPT if self._light else 2)(self._compile)
 
-    def __init__(self, digest: str, trace: Callable[[], Any], float32: bool) -> None:
-        core = openvino.Core()
-        half = not float32 and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        # Pinned threads would fight with the thread that reads ahead, and with other workers.
-        options = {"INFERENCE_PRECISION_HINT": "bf16" if half else "f32", "ENABLE_CPU_PINNING": False}
-        self._compiled = core.compile_model(_converted(core, digest, trace), "CPU", options)
-        self._in_use = threading.Lock()
+    def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
+        """See ``Runtime``."""
+        fixed = self._fixed_shape(shape, count)
+        compiled, at_once = self._compiled(fixed, self._light and bool(fixed) and count >= MANY_IMAGES)
+        below, right = (fixed[0] - shape[0], fixed[1] - shape[1]) if fixed else (0, 0)
+        running: deque[Any] = deque()
+        try:
+            for image in images:
+                padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(FILL,) * 3)
+                running.append(request := compiled.create_infer_request())
+                inputs = [padded[None], np.array(min_score, np.float32)]
+                # A lone image is done before another thread would have woken.
+                (request.infer if count == 1 else request.start_async)(inputs, share_inputs=True)
+                if len(running) > at_once:
+                    yield _answer(running.popleft())
+            while running:
+                yield _answer(running.popleft())
+        finally:
+            for request in running:  # Its input must outlive it.
+                request.wait()
 
-    def __call__(self, images: Pixels, *numbers: float) -> list[NDArray[Any]]:
-        with self._in_use:
-            return list(self._compiled([images, *(np.array(number, np.float32) for number in numbers)]).values())
+    def _fixed_shape(self, shape: tuple[int, int], count: int) -> tuple[int, int] | None:
+        """The padded shape, if it is one of the few that keep coming: a whole tile, or an image resized to fit."""
+        framing = self._info.framing
+        recurs = shape[0] == shape[1] or (framing.mode == "resize" and max(shape) == framing.size)
+        wanted = (recurs or count >= MANY_IMAGES) if self._light else shape == (framing.size, framing.size)
+        if not wanted or self._info.network.kind == "scan":
+            return None
+        return shape[0] + self._info.margins(shape[0]), shape[1] + self._info.margins(shape[1])
+
+    def _compile(self, shape: tuple[int, int] | None, many: bool) -> tuple[Any, int]:
+        graph = self._graph.clone()
+        if shape:
+            graph.reshape({0: [1, *shape, 3]})
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if self._half else "f32",
+            "PERFORMANCE_HINT": "THROUGHPUT" if many else "LATENCY",
+            # Pinned threads would fight with the thread that reads ahead, and with other workers.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = core.compile_model(graph, "CPU", options)
+        return compiled, 2 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
 
 
-def _converted(core: openvino.Core, digest: str, trace: Callable[[], Any]) -> openvino.Model:
-    package = Path(__file__).parents[1]
-    sources = [file.read_bytes() for pattern in _GRAPH_SOURCES for file in sorted(package.glob(pattern))]
-    entry = platformdirs.user_cache_path("tfrsdet") / "openvino" / fingerprint(digest, openvino.get_version(), sources)
-    with suppress(RuntimeError):  # Not there yet, or damaged.
-        return core.read_model(entry / "model.xml")
-    converted = openvino.convert_model(trace())
-    # The converter takes the spare outputs of a custom gradient for results.
-    for result in converted.get_results()[_FIELDS:]:
-        converted.remove_result(result)
-    with suppress(OSError, RuntimeError):  # A cache that cannot be written only costs time.
-        _store(converted, entry)
-    return converted
-
-
-def _store(converted: openvino.Model, entry: Path) -> None:
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    newest_first = sorted(entry.parent.iterdir(), key=lambda folder: -folder.stat().st_mtime)
-    for stale in (entry, *newest_first[CACHED_MODELS - 1 :]):
-        shutil.rmtree(stale, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:
-        openvino.save_model(converted, Path(scratch, "new", "model.xml"), compress_to_fp16=False)
-        Path(scratch, "new").rename(entry)
+def _answer(request: Any) -> Answer:
+    request.wait()
+    return split_answer([tensor.data.copy() for tensor in request.output_tensors], 1)[0]

@@ -1,24 +1,32 @@
 """What runs a model's network-and-decode graph: TensorFlow where there is a GPU, and OpenVINO on a CPU."""
 
+import logging
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
-from typing import Any, Literal, get_args
+from typing import Literal, Protocol, get_args
 
-from numpy.typing import NDArray
-
+from data_tools.boxes import Pixels
 from data_tools.errors import InputError
 from data_tools.startup import start_tensorflow
+from tfrsdet.inference.answers import Answer
 from tfrsdet.models.stored import Model
 
 RuntimeName = Literal["auto", "tensorflow", "openvino", "openvino-float32"]
 
-# ([batch, height, width, 3] RGB, the lowest score) -> the fields of ``Candidates``.
-# The scanning network takes only the images, and gives only its scores.
-Runtime = Callable[..., Sequence[NDArray[Any]]]
+logger = logging.getLogger(__name__)
+
+
+class Runtime(Protocol):
+    """A model ready to run. How it is run depends only on the arguments, so a rerun gives the very same answer."""
+
+    device: str
+
+    def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
+        """The answer for each of about ``count`` RGB images of one (height, width), in order."""
 
 
 def visible_gpus() -> list[str]:
@@ -34,31 +42,26 @@ def visible_gpus() -> list[str]:
     return re.findall(r"^GPU-\S+", listing.stdout, re.MULTILINE)
 
 
-def choose_runtime(name: RuntimeName) -> RuntimeName:
-    """Settles ``auto``."""
+def choose_runtime(name: RuntimeName, gpus: Sequence[str] | None = None) -> RuntimeName:
+    """Settles ``auto``, by the visible ``gpus``."""
     if name not in get_args(RuntimeName):
         raise InputError(f"unknown runtime {name!r}; choose from {', '.join(get_args(RuntimeName))}")
     if name != "auto":
         return name
-    return "tensorflow" if visible_gpus() else "openvino"
+    return "tensorflow" if (visible_gpus() if gpus is None else gpus) else "openvino"
 
 
 def start_runtime(model: Model, name: RuntimeName, step: int = 1) -> Runtime:
     """A model ready to run, on images of any shape. ``step`` is the scanning network's."""
-
-    def trace() -> Any:
-        start_tensorflow()
-        from tfrsdet.inference import graph
-
-        return (
-            graph.scan_function(model, step) if model.info.network.kind == "scan" else graph.candidates_function(model)
-        )
-
+    runtime: Runtime
     if name == "tensorflow":
-        function = trace()
-        return lambda *inputs: [field.numpy() for field in function(*inputs)]
-    from tfrsdet.inference.openvino_runtime import OpenVinoRuntime
+        start_tensorflow()
+        from tfrsdet.inference.tensorflow_runtime import TensorFlowRuntime
 
-    return OpenVinoRuntime(
-        f"{model.digest()}-{step}", lambda: trace().get_concrete_function(), name == "openvino-float32"
-    )
+        runtime = TensorFlowRuntime(model, step)
+    else:
+        from tfrsdet.inference.openvino_runtime import OpenVinoRuntime
+
+        runtime = OpenVinoRuntime(model, step, float32=name == "openvino-float32")
+    logger.info(f"Running on {runtime.device}")
+    return runtime

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from data_tools.boxes import Floats, Pixels
 from data_tools.errors import InputError
+from data_tools.limits import LARGEST_TILE
 from data_tools.rasters import Raster, fitted_size, resize
 from data_tools.tiles import Grid
 from tfrsdet.models.stored import SCAN_MARGIN, ModelInfo
@@ -34,7 +35,7 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         step: The scanning network looks at every first, second or fourth pixel.
     """
 
-    tile: int | None = pydantic.Field(default=None, ge=64)
+    tile: int | None = pydantic.Field(default=None, ge=64, le=LARGEST_TILE)
     overlap: NonNegativeInt | None = None
     scale: PositiveFloat | None = None
     bands: tuple[PositiveInt, ...] | None = None

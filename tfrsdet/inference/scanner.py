@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from data_tools import limits
 from data_tools.boxes import to_polygons
 from data_tools.detections import Detections
 from data_tools.framing import FILL
@@ -15,7 +16,6 @@ from data_tools.progress import progress
 from data_tools.rasters import Raster
 from data_tools.startup import start_tensorflow
 from data_tools.tiles import Grid
-from data_tools.workers import read_ahead
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.runtimes import RuntimeName, start_runtime
 from tfrsdet.inference.scaling import Search, plan_grids
@@ -31,6 +31,8 @@ class ScanningDetector(Detector):
 
     def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
         (grid,) = plan_grids(raster, self.info, search) or []
+        most = max(grid.size[0] * grid.size[1], raster.size[0] * raster.size[1])
+        limits.check(raster.name, most, limits.WHOLE_PIXELS, "pixels to give a class to")
         classes, best = np.zeros(grid.size[::-1], np.uint8), np.zeros(grid.size[::-1], np.float32)
         for place, scores in self.scores_by_tile(raster, grid, search.step, show_progress):
             classes[place], best[place] = scores.argmax(-1), scores.max(-1)
@@ -49,13 +51,13 @@ class ScanningDetector(Detector):
 
         A tile answers only where it holds the whole window, so seams change nothing. Beyond the scene is grey.
         """
-        for tile in read_ahead(iter(progress(grid.cut(raster), len(grid), "tile", shown=show_progress))):
+        for tile in progress(grid.cut(raster), len(grid), "tile", shown=show_progress):
             if tile.is_blank():
                 continue
             start, end = grid.window(tile.x, tile.y).astype(int).reshape(2, 2)[:, ::-1]
             before, after = SCAN_MARGIN * (start == 0), SCAN_MARGIN * (end == grid.size[::-1])
             pixels = np.pad(tile.pixels, [*zip(before, after, strict=True), (0, 0)], constant_values=FILL)
-            scores = self._run_at_step(step)(pixels[None])[0][0]
+            ((scores,),) = self._run_at_step(step).each([pixels], pixels.shape[:2], 1, 0)
             start, end = start + SCAN_MARGIN - before, end - SCAN_MARGIN + after
             for axis, length in enumerate(end - start if step > 1 else ()):
                 scores = scores.take((np.arange(length) + (step - 1) // 2) // step, axis, mode="clip")

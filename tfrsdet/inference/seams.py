@@ -16,7 +16,6 @@ import shapely
 from data_tools.boxes import Bools, Floats, Ints, Shapes, enclose, to_polygons
 from data_tools.detections import Detections
 from tfrsdet.geometry.nms import suppress
-from tfrsdet.geometry.overlap import nearby_pairs, paired_iou, to_shapes
 
 AGREEMENT = 0.4
 # A box may be cut if it comes this near to a seam, in pixels plus a share of its length: pieces often stop short.
@@ -51,11 +50,11 @@ def merge_tiles(
 ) -> Detections:
     """One detection an object, best first. ``tiles`` includes those that were searched and found nothing."""
     found = Detections.joined([tile.found for tile in tiles], classes)
-    if not len(found):
+    if not len(found) or (len(tiles) == 1 and (tiles[0].window == (0, 0, *scene_size)).all()):
         return found
     windows = _open_at_scene_edges(np.array([tile.window for tile in tiles]), scene_size)
     owners = np.repeat(np.arange(len(tiles)), [len(tile.found) for tile in tiles])
-    shapes = to_shapes(found.polygons)
+    shapes = shapely.polygons(found.polygons)
     cut = _is_cut(found.polygons, windows[owners])
     shapes[cut] = shapely.intersection(shapes[cut], shapely.box(*windows[owners[cut]].T))
     views = _Views(found, owners, windows[owners], cut, shapes)
@@ -93,8 +92,8 @@ def _agreeing_pairs(views: _Views) -> Ints:
     found, tiles, windows, cut, shapes = views
     reaching = shapes.copy()
     reaching[cut] = shapely.buffer(shapely.envelope(shapes[cut]), _ABUTTING_STRIP, quad_segs=1)
-    first, second = nearby_pairs(reaching, found.labels, shapely.STRtree(reaching), found.labels)
-    first, second = (indices[tiles[first] < tiles[second]] for indices in (first, second))
+    first, second = pairs = shapely.STRtree(reaching).query(reaching)
+    first, second = pairs[:, (tiles[first] < tiles[second]) & (found.labels[first] == found.labels[second])]
     low = np.maximum(windows[first, :2], windows[second, :2])
     high = np.minimum(windows[first, 2:], windows[second, 2:])
     abutting = high - low < _ABUTTING_STRIP
@@ -106,9 +105,11 @@ def _agreeing_pairs(views: _Views) -> Ints:
         pieces[clipped] = shapely.intersection(pieces[clipped], common[clipped])
         return pieces
 
-    agreement = paired_iou(on_common_ground(first), on_common_ground(second), AGREEMENT)
+    pieces = on_common_ground(first), on_common_ground(second)
+    shared = shapely.area(shapely.intersection(*pieces))
+    agreement = shared / np.maximum(shapely.area(pieces[0]) + shapely.area(pieces[1]) - shared, 1e-9)
     order = np.argsort(-agreement * np.minimum(found.scores[first], found.scores[second]), kind="stable")
-    return np.column_stack([first, second])[order[agreement[order] > AGREEMENT]]
+    return np.asarray(np.column_stack([first, second])[order[agreement[order] > AGREEMENT]])
 
 
 def _groups(pairs: Ints, tiles: Ints) -> list[Ints]:
@@ -142,7 +143,7 @@ def _combine(views: _Views, group: Ints) -> tuple[int, Floats]:
 
 def _vote(polygons: Floats, windows: Floats, views: _Views, objects: Ints) -> Floats:
     """The score of each merged box. ``objects`` says which of them each view belongs to."""
-    shapes, frames = to_shapes(polygons), shapely.box(*windows.T)
+    shapes, frames = shapely.polygons(polygons), shapely.box(*windows.T)
 
     def weights(boxes: Ints, tiles: Ints) -> Floats:
         result, cut = np.ones(len(boxes)), _is_cut(polygons[boxes], windows[tiles])

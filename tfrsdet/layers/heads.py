@@ -90,6 +90,18 @@ class AngleLayer(NamedTuple):
             return logits
         return tf.gather(tf.reshape(logits, [-1, depth]), tf.range(tf.size(priors)) * anchors + priors % anchors)
 
+    def at_by_anchor(self, images: tf.Tensor, priors: tf.Tensor) -> tf.Tensor:
+        """The same, working out only each prior's own anchor. Its shapes vary, so it is not for XLA."""
+        anchors = self.bias.shape[0]
+        if anchors == 1:
+            return self.at(images, priors)
+        places, outputs = [], []
+        for anchor, kernel in enumerate(tf.split(self.kernel, anchors, 1)):
+            places.append(tf.where(priors % anchors == anchor)[:, 0])
+            alone = self._replace(kernel=kernel, bias=self.bias[anchor : anchor + 1])
+            outputs.append(alone.at(tf.gather(images, places[-1]), tf.gather(priors, places[-1]) // anchors))
+        return tf.gather(tf.concat(outputs, 0), tf.argsort(tf.cast(tf.concat(places, 0), tf.int32)))
+
 
 def flatten_levels(levels: list[tf.Tensor], depth: int) -> tf.Tensor:
     """[batch, height, width, anchors * depth] maps -> [batch, priors, depth], level by level and row by row."""

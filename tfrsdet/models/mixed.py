@@ -15,6 +15,10 @@ class Mixed(Network):
         super().__init__(settings, classes, "mixed")
         self.members = list(members)
 
+    def compile_with_xla(self) -> None:
+        for member in self.members:
+            member.compile_with_xla()
+
     def candidates(self, images: tf.Tensor, min_score: tf.Tensor | float) -> Candidates:
         parts = []
         for network, member in zip(self.members, self.settings.members, strict=True):

@@ -34,6 +34,10 @@ class Network(Block):
         """The network-and-decode graph: every box whose best class reaches ``min_score``, however many there are."""
         raise NotImplementedError
 
+    def compile_with_xla(self) -> None:
+        """From now on the layers run as one program for each shape. Decoding, whose shapes vary, stays outside it."""
+        self.call = tf.function(self.call, jit_compile=True, autograph=False)  # type: ignore[has-type]
+
     def class_weights(self) -> list[tuple[keras.Variable, int]]:
         """The weights whose last axis runs over the classes, once or repeatedly, and the entries before each run."""
         return []

@@ -84,7 +84,7 @@ class RotatedDetector(Network):
         scores = tf.sigmoid(tf.reduce_max(outputs.class_logits, -1))
         chosen = tf.cast(tf.where(scores >= min_score), tf.int32)
         batch, priors = chosen[:, 0], chosen[:, 1]
-        answers = outputs.angles.at(batch, priors)
+        answers = outputs.angles.at_by_anchor(batch, priors)
         angles = decode_angles(answers) if self.settings.angle == "csl" else regressed_angles(answers)
         boxes = decode_boxes(tf.gather_nd(outputs.offsets, chosen), angles, outputs.priors.take(priors))
         boxes = steady_squares(long_side_first(boxes), is_round(answers) if self.settings.angle == "csl" else False)

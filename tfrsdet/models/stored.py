@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -14,13 +15,15 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from data_tools import limits
 from data_tools.errors import InputError
-from data_tools.files import read_text, write_bytes
+from data_tools.files import write_bytes
 from data_tools.framing import Framing
 from data_tools.startup import start_tensorflow
+from data_tools.texts import read_text
 from tfrsdet.settings import Overlap, Rotated, Scan, Settings, Yolo, kind_of
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 MODEL_FILE = "model.safetensors"
 SAVEDMODEL_INFO = Path("assets.extra", "tfrsdet.json")
 
@@ -32,7 +35,12 @@ DEFAULT_THRESHOLD = 0.3
 # The scanning network's answer for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
 SCAN_MARGIN = 23
 
+_COARSEST_BACKBONE_STRIDE = 32
+
 Arrays = Mapping[str, NDArray[Any]]
+Likeness = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
+
+logger = logging.getLogger(__name__)
 
 
 class Member(Settings):
@@ -46,7 +54,7 @@ class MixedSettings(Settings):
     """Networks that share the classes between them. The paths of member ``n``'s weights start with ``member<n>``."""
 
     kind: Literal["mixed"]
-    members: tuple[Member, ...]
+    members: tuple[Member, ...] = pydantic.Field(min_length=1, max_length=limits.MOST_CLASSES)
     nms_iou: Overlap
 
 
@@ -55,7 +63,7 @@ StoredSettings = Annotated[
 ]
 
 
-class ModelInfo(pydantic.BaseModel, frozen=True):
+class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     """Everything about a model but its weights.
 
     Attributes:
@@ -63,16 +71,24 @@ class ModelInfo(pydantic.BaseModel, frozen=True):
         resolution: The typical metres per pixel of the network in training, if that was known.
         min_score: The default threshold of ``predict``.
         trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
+        held_out: As in the manifest of its records.
+        steps_to_go: How many steps of its training were still to come.
     """
 
     version: int = MODEL_VERSION
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = pydantic.Field(min_length=1, max_length=limits.MOST_CLASSES)
     network: StoredSettings
     framing: Framing
     scale: pydantic.PositiveFloat = 1.0
     resolution: pydantic.PositiveFloat | None = None
     min_score: float = DEFAULT_THRESHOLD
-    trained_on: tuple[str, ...] = ()
+    trained_on: tuple[Likeness, ...] = ()
+    held_out: dict[Likeness, str] = {}
+    steps_to_go: int = 0
+
+    def margins(self, sides: Any) -> Any:
+        """The padding after an array of an image's sides, with which the pyramid's levels line up as in training."""
+        return (self.framing.size - sides) % _COARSEST_BACKBONE_STRIDE
 
     @property
     def upright(self) -> bool:
@@ -106,7 +122,7 @@ class Model:
         """Changes with the weights or the description."""
         digest = hashlib.sha256(self.info.model_dump_json().encode())
         for name in sorted(self.weights):
-            digest.update(self.weights[name].tobytes())
+            digest.update(np.ascontiguousarray(self.weights[name]).data)
         return digest.hexdigest()[:16]
 
 
@@ -135,20 +151,27 @@ def load_model(name: str | Path) -> Model:
     path = locate_model(name)
     if path.is_file():
         weights, text = read_arrays(path)
-        return Model(_parse_info(text, path), weights)
-    start_tensorflow()  # Only a SavedModel needs it to be read.
-    from tfrsdet.models.exported import read_exported_weights
+        info = _parse_info(text, path)
+    else:
+        info = _parse_info(read_text(path / SAVEDMODEL_INFO), path)
+        start_tensorflow()  # Only a SavedModel needs it to be read.
+        from tfrsdet.models.exported import read_exported_weights
 
-    return Model(_parse_info(read_text(path / SAVEDMODEL_INFO), path), read_exported_weights(path))
+        weights = read_exported_weights(path)
+    if info.steps_to_go:
+        logger.warning(f"{name}: its training is unfinished, with {info.steps_to_go} steps to go")
+    return Model(info, weights)
 
 
 def write_arrays(path: Path, arrays: Arrays, note: str) -> None:
     """Writes named arrays and a text as a safetensors file, whole or not at all."""
-    write_bytes(path, safetensors.numpy.save({name: np.asarray(a) for name, a in arrays.items()}, {"tfrsdet": note}))
+    content = safetensors.numpy.save({name: np.asarray(array) for name, array in arrays.items()}, {"tfrsdet": note})
+    write_bytes(path, content, durable=True)
 
 
 def read_arrays(path: Path) -> tuple[Arrays, str]:
     """The inverse of ``write_arrays``."""
+    limits.check(path, path.stat().st_size, limits.MODEL_BYTES, "bytes")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata()["tfrsdet"]  # noqa: SIM118
@@ -160,8 +183,8 @@ def _parse_info(text: str, path: Path) -> ModelInfo:
     try:
         version = json.loads(text)["version"]
         info = ModelInfo.model_validate_json(text) if version <= MODEL_VERSION else None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path}: is not a tfrsdet model") from None
     if info is None:
         raise InputError(f"{path}: a model of format {version} needs a newer tfrsdet")
-    return info.model_copy(update={"version": MODEL_VERSION})  # What format 1 lacks has defaults.
+    return info.model_copy(update={"version": MODEL_VERSION})  # What earlier formats lack has defaults.

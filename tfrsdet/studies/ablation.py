@@ -9,8 +9,8 @@ from tfrsdet.evaluation.scores import Scores
 from tfrsdet.studies.trials import run_trials
 from tfrsdet.training.job import TrainingJob
 
-# RetinaNet's own. Under focal loss, most of the 21 anchors of every cell can score above 0.01.
-LOWEST_SCORE = 0.05
+# Under focal loss, most of the 21 anchors of every cell can score above 0.01.
+RETINANET_LOWEST_SCORE = 0.05
 RETINANET = {"objective": "paper", "fusion": "fpn", "attention": "none", "angle": "regression"}
 
 
@@ -50,5 +50,5 @@ def ablate(base: TrainingJob, source: Source, seeds: int, workers: Workers) -> l
         base.varied(row.name, f"train.seed={seed}", *(f"network.{k}={v}" for k, v in (RETINANET | row.changes).items()))
         for row, seed in plan
     ]
-    trials = run_trials(jobs, source, workers, LOWEST_SCORE)
+    trials = run_trials(jobs, source, workers, RETINANET_LOWEST_SCORE)
     return [(row, trial.results.scores()) for (row, _), trial in zip(plan, trials, strict=True)]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from data_tools.errors import InputError
 from data_tools.rasters import Raster
 from data_tools.scenes import Source
-from tfrsdet.evaluation.evaluate import model_results
+from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import Search

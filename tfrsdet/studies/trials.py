@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, read_text, write_text
+from data_tools.files import STATE_FOLDER, write_text
 from data_tools.scenes import Source
+from data_tools.texts import read_text
 from data_tools.workers import Workers, core_count
-from tfrsdet.evaluation.evaluate import model_results
+from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
 from tfrsdet.models.stored import LOWEST_SCORE, Model, load_model
 from tfrsdet.training.job import TrainingJob
+from tfrsdet.training.runs import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +60,7 @@ def trial_of(model: Model, source: Source, training_seconds: float | None, floor
 
 def _run(source: Source, floor: float, job: TrainingJob) -> Trial:
     logger.info(f"\n{job.out.name}")
-    clock, checkpoint = job.out / STATE_FOLDER / "seconds", job.out / "checkpoint.safetensors"
+    clock, checkpoint = job.out / STATE_FOLDER / "seconds", RunFolder(job.out).checkpoint
     seconds, start = float(read_text(clock)) if clock.exists() else 0.0, time.time()
     try:
         job.run()

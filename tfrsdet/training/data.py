@@ -2,6 +2,7 @@
 
 import statistics
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from data_tools import records
 from data_tools.boxes import Floats, Ints, to_polygons
 from data_tools.errors import InputError
 from data_tools.samples import Manifest
-from data_tools.scenes import class_key, labels_among, some_of
+from data_tools.scenes import labels_among, some_of
 from tfrsdet.models.stored import ModelInfo
 from tfrsdet.settings import Experiment
 from tfrsdet.training.anchors import upright_sizes
@@ -48,17 +49,27 @@ class TrainingData:
         scale = self.zoom * self.manifest.framing.size / self.manifest.longest_side
         return upright_sizes(to_polygons(np.concatenate(self.index.boxes)[learnt])) * scale
 
-    def describe(self, experiment: Experiment, inherited: tuple[str, ...] = ()) -> ModelInfo:
+    def describe(self, experiment: Experiment, start: ModelInfo | None = None) -> ModelInfo:
         """What a model must know in order to see new scenes as it saw these, and which scenes it has seen."""
         framing = self.manifest.framing
         resolutions = [metres for shard in self.shards for metres in shard.resolutions]
+        inherited = set(start.trained_on if start else ())
+        own = {likeness for shard in self.shards for likeness in shard.likenesses}
+        unseen = {
+            likeness: block
+            for likeness, block in self.manifest.held_out.items()
+            if "val" not in experiment.train.splits
+            and (block or likeness not in own)
+            and (likeness not in inherited or (start and start.held_out.get(likeness) == block))
+        }
         return ModelInfo(
             classes=self.classes,
             network=experiment.network,
             framing=framing.model_copy(update={"size": round(framing.size * self.zoom)}),
             scale=statistics.median(scale for shard in self.shards for scale in shard.scales) * self.zoom,
             resolution=statistics.median(resolutions) / self.zoom if resolutions else None,
-            trained_on=tuple(sorted({*inherited, *(mark for shard in self.shards for mark in shard.likenesses)})),
+            trained_on=tuple(sorted(inherited | own)),
+            held_out=unseen,
         )
 
 
@@ -69,8 +80,8 @@ def _check(folder: Path, manifest: Manifest, experiment: Experiment) -> None:
     for shard in manifest.shards:
         if not (folder / shard.file).is_file():
             raise InputError(f"{folder / shard.file}: is missing; run tfrsdet convert again")
-    known = {class_key(name) for name in manifest.classes}
-    if unknown := [name for name in experiment.data.classes or () if class_key(name) not in known]:
+    wanted = experiment.data.classes or ()
+    if unknown := list(compress(wanted, labels_among(wanted, manifest.classes) < 0)):
         raise InputError(f"{folder}: lacks {some_of(unknown)} of the experiment's data.classes; convert with --exp")
     if experiment.network.kind == "scan" and not manifest.masks:
         raise InputError(f"{folder}: has no masks, which the scanning network learns from; convert with --exp scan")

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from data_tools.errors import InputError
@@ -20,16 +21,17 @@ from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
 from tfrsdet.models.stored import Model, read_arrays, write_arrays
-from tfrsdet.settings import Experiment, NetworkSettings, RotatedSettings, YoloSettings
+from tfrsdet.settings import Experiment
 from tfrsdet.training import validation
-from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.hardware import choose_hardware
 from tfrsdet.training.losses import Losses
 from tfrsdet.training.pipeline import batches, view_size
 from tfrsdet.training.replicas import Replicas, choose_strategy, dealt, is_chief
 from tfrsdet.training.runs import RUN_VERSION, RunFolder, RunInfo
-from tfrsdet.training.step import Trainer, learning_rate
+from tfrsdet.training.schedule import learning_rate
+from tfrsdet.training.settling import settled
+from tfrsdet.training.step import Trainer
 
 SECONDS_BETWEEN_CHECKPOINTS = 300
 STEPS_BETWEEN_SUMMARIES = 20
@@ -44,36 +46,29 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
     strategy = choose_strategy(experiment.train)  # A cluster must be joined before TensorFlow does anything else.
     data, folder = TrainingData(records, manifest, experiment), RunFolder(out)
     try:
-        experiment = experiment.model_copy(update={"network": _settled_network(experiment, data, start)})
+        experiment = settled(experiment, data, start, folder.earlier())
         shards = tuple(shard.file for shard in data.shards)
         info = RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)
         with folder.claimed(info) if is_chief(strategy) else nullcontext():
             _Run(experiment, data, folder, start, strategy).finish()
-    except tf.errors.ResourceExhaustedError:
-        raise InputError("out of memory: lower train.batch, and raise train.accumulate to make up for it") from None
-    except tf.errors.DataLossError as error:
-        raise InputError(
-            f"{records}: a record is damaged; delete the folder and convert again ({error.message})"
-        ) from None
-    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError):
-        raise InputError("another worker has stopped; start them all again to resume") from None
+    except tf.errors.OpError as error:
+        raise _explained(error, records, folder) or error from None
 
 
-def _settled_network(experiment: Experiment, data: TrainingData, start: Model | None) -> NetworkSettings:
-    """The experiment's network, with what the starting model or the data decide."""
-    network, earlier = experiment.network, start.info.network if start else None
-    if (
-        isinstance(earlier, RotatedSettings | YoloSettings)
-        and isinstance(network, type(earlier))
-        and earlier.backbone != network.backbone
-    ):
-        logger.info(f"Using the starting model's network ({earlier.backbone}), not the experiment's")
-        return earlier
-    if network.kind == "yolov2" and not network.anchors:
-        clusters = cluster(data.object_sizes(), YOLO_ANCHORS)
-        logger.info(f"Anchors from the records, with mean IoU {clusters.mean_iou:.3f}: {clusters.anchors.tolist()}")
-        return network.model_copy(update={"anchors": tuple(map(tuple, clusters.anchors.tolist()))})
-    return network
+def _explained(error: tf.errors.OpError, records: Path, folder: RunFolder) -> Exception | None:
+    """What the user can do about an error of TensorFlow's, if anything."""
+    if str(folder.logs) in error.message:
+        return OSError(f"{folder.logs}: cannot be written; is the disk full? The same command resumes")
+    if isinstance(error, tf.errors.ResourceExhaustedError):
+        return InputError(
+            "out of memory: lower train.batch and raise train.accumulate to make up for it, or lower augment.crop; "
+            "for example, --set train.batch=1"
+        )
+    if isinstance(error, tf.errors.DataLossError):
+        return InputError(f"{records}: a record is damaged; delete the folder and convert again ({error.message})")
+    if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.DeadlineExceededError):
+        return InputError("another worker has stopped; start them all again to resume")
+    return None
 
 
 class _Run:
@@ -90,7 +85,7 @@ class _Run:
         self.settings = dealt(experiment.train, strategy.num_replicas_in_sync if strategy else 1)
         self.experiment = experiment.model_copy(update={"train": self.settings})
         self.data, self.folder, self.writes = data, folder, is_chief(strategy)
-        self.info = data.describe(experiment, start.info.trained_on if start else ())
+        self.info = data.describe(experiment, start.info if start else None)
         self.hardware = choose_hardware(self.settings, strategy.num_replicas_in_sync if strategy else 1)
         keras.utils.set_random_seed(self.settings.seed)
         tf.random.set_seed(None)  # The pipeline derives its own seeds, and tf.data cannot mix them with a global one.
@@ -164,15 +159,18 @@ class _Run:
     def _report(self, losses: Losses, step: int) -> float:
         total = float(tf.add_n(losses))
         if not math.isfinite(total) or self.trainer.skipped_in_a_row > MOST_SKIPPED_STEPS:
-            raise InputError(
-                f"the loss or its gradient is not finite at step {step}; any checkpoint in {self.folder.path} is from "
-                "before that. Resume with --set train.precision=float32, or start again with a lower train.rate"
-            )
+            raise self._diverged(step)
         if step == 1 or step % STEPS_BETWEEN_SUMMARIES == 0:
             for name, value in {**losses._asdict(), "total": total}.items():
                 tf.summary.scalar(f"loss/{name}", value, step)
             tf.summary.scalar("rate", learning_rate(step - 1, self.settings), step)
         return total
+
+    def _diverged(self, step: int) -> InputError:
+        return InputError(
+            f"the loss or its gradient is not finite at step {step}; any checkpoint in {self.folder.path} is from "
+            "before that. Resume with --set train.precision=float32, or start again with a lower train.rate"
+        )
 
     def _validate(self, step: int) -> float | None:
         """Reports the scores on val, if they are wanted, and returns the threshold with the best F1 there."""
@@ -190,10 +188,13 @@ class _Run:
         return scores.best_threshold
 
     def _model(self) -> Model:
-        return Model(self.info, {path: average.numpy() for path, average in self.trainer.averages.items()})
+        info = self.info.model_copy(update={"steps_to_go": max(self.settings.steps - int(self.trainer.steps_done), 0)})
+        return Model(info, {path: average.numpy() for path, average in self.trainer.averages.items()})
 
     def _save(self) -> None:
         state = {name: variable.numpy() for name, variable in self.trainer.state().items()}
+        if not all(np.isfinite(value).all() for value in state.values()):
+            raise self._diverged(int(self.trainer.steps_done))
         write_arrays(self.folder.checkpoint, state, str(RUN_VERSION))
         self._model().save(self.folder.model)
         tf.summary.flush()

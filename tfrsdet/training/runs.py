@@ -1,20 +1,20 @@
 """A run folder: what the run is, its checkpoint, its current model and its logs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pydantic
 
 from data_tools.errors import InputError
-from data_tools.files import STATE_FOLDER, read_json, write_text
+from data_tools.files import holding, not_ours, write_text
+from data_tools.texts import read_json
 from tfrsdet.models.stored import MODEL_FILE
 from tfrsdet.settings import Experiment
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 
 # These may differ when a run is resumed. A new number of steps stretches what is left of the schedule.
 _FREE_SETTINGS = {"steps", "checkpoint_every", "validate_every", "validate_images", "xla", "precision", "pretrained"}
@@ -56,22 +56,13 @@ class RunFolder:
         """For TensorBoard."""
         return self.path / "logs"
 
-    @contextmanager
-    def claimed(self, info: RunInfo) -> Iterator[None]:
-        """Holds the folder for one process, having checked that any run in it is this run."""
-        (self.path / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / STATE_FOLDER / "lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"{self.path}: another process is training in this folder") from None
-        with lock:
-            if self.checkpoint.exists() or self.model.exists():
-                self._check_same_run(info)
-            write_text(self.path / "run.json", info.model_dump_json(indent=1))
-            yield
-
-    def _check_same_run(self, info: RunInfo) -> None:
+    def earlier(self) -> RunInfo | None:
+        """The run that there is a checkpoint of, if any."""
         path = self.path / "run.json"
+        if not (self.checkpoint.exists() or self.model.exists()):
+            if path.exists() and not _is_run_file(path):
+                raise not_ours(path)
+            return None
         if not (path.exists() and self.checkpoint.exists()):
             raise InputError(f"{self.path}: holds a model, but no run to resume; choose another --out")
         try:
@@ -80,8 +71,20 @@ class RunFolder:
             raise InputError(f"{path}: is damaged, or needs a newer tfrsdet") from None
         if earlier.version > RUN_VERSION:
             raise InputError(f"{path}: a run of format {earlier.version} needs a newer tfrsdet")
-        if earlier.version == 1 and earlier.start and info.start:
-            # Its digest was of the older model format, and the checkpoint has long replaced those weights.
+        return earlier
+
+    @contextmanager
+    def claimed(self, info: RunInfo) -> Iterator[None]:
+        """Holds the folder for one process, having checked that any run in it is this run."""
+        with holding(self.path, "training"):
+            if earlier := self.earlier():
+                self._check_same_run(earlier, info)
+            write_text(self.path / "run.json", info.model_dump_json(indent=1))
+            yield
+
+    def _check_same_run(self, earlier: RunInfo, info: RunInfo) -> None:
+        if earlier.version < RUN_VERSION and earlier.start and info.start:
+            # Its digest was of an older model format, and the checkpoint has long replaced those weights.
             earlier = earlier.model_copy(update={"start": info.start})
         before, now = earlier.fixed_values(), info.fixed_values()
         if changed := [name for name in now if now[name] != before.get(name)]:
@@ -89,3 +92,9 @@ class RunFolder:
                 f"{self.path}: the run here differs in {', '.join(changed)}, so it cannot be resumed; "
                 "choose another --out, with --from to start from its weights"
             )
+
+
+def _is_run_file(path: Path) -> bool:
+    with suppress(InputError):
+        return isinstance(values := read_json(path), dict) and values.keys() == RunInfo.model_fields.keys()
+    return False

@@ -1,6 +1,5 @@
 """One optimizer step, as a single ``tf.function`` that XLA can compile, and the state that it changes."""
 
-import math
 from typing import Any
 
 import tensorflow as tf
@@ -11,19 +10,10 @@ from tfrsdet.training.gradients import accumulate
 from tfrsdet.training.losses import Losses
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.replicas import Replicas
+from tfrsdet.training.schedule import learning_rate
 
-FINAL_RATE = 0.01
 INITIAL_LOSS_SCALE = 2.0**12
 STEPS_TO_DOUBLE_LOSS_SCALE = 2000
-
-
-def learning_rate(step: tf.Tensor, settings: TrainSettings) -> tf.Tensor:
-    """A linear warm-up, then a cosine down to a hundredth of the peak. Steps count from 0."""
-    step = tf.cast(step, tf.float32)
-    warmup = min(settings.warmup, settings.steps // 4)
-    progress = tf.clip_by_value((step - warmup) / (settings.steps - warmup), 0.0, 1.0)
-    cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + tf.cos(math.pi * progress)) / 2
-    return settings.rate * tf.minimum((step + 1) / (warmup + 1), 1.0) * cosine
 
 
 class Trainer:

@@ -1,4 +1,4 @@
-"""Gathers what a model finds in labelled scenes, or what a folder of Task 1 files says was found."""
+"""Gathers what a model finds in labelled scenes."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,6 @@ import numpy as np
 from data_tools.boxes import Ints, Pixels
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
-from data_tools.formats.tasks import read_task1
 from data_tools.inspection import check_stated_size
 from data_tools.labelling import class_mask
 from data_tools.likeness import KnownImages
@@ -20,7 +19,6 @@ from data_tools.workers import Workers
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import Search
-from tfrsdet.inference.tile_results import locate_tile
 from tfrsdet.models.stored import LOWEST_SCORE
 
 logger = logging.getLogger(__name__)
@@ -56,7 +54,7 @@ def model_results(
         scene = source.scenes[index]
         with detector.open(scene.image or Path(), search, scene.cutout) as raster:
             check_stated_size(scene, raster)
-            seen.extend([scene.name] if raster in trained_on else [])
+            seen.extend([scene.name] if not scene.held_out and raster in trained_on else [])
             found = detector.search(alter(raster, index) if alter else raster, search, floor, show_progress=True)
         if found.class_map is not None:
             pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
@@ -83,27 +81,3 @@ def _count_pixels(scene: Scene, class_map: Pixels, labels: Ints, classes: list[s
         truth, given = truth[labelled], given[labelled]
     side = len(classes) + 1
     return np.array([np.bincount(given[truth == value], minlength=side) for value in range(side)])
-
-
-def file_results(source: Source, folder: Path) -> Results:
-    """For every class of the labels: one without a file has found nothing."""
-    classes, by_scene = read_task1(folder)
-    indices = {scene.name: index for index, scene in enumerate(source.scenes)}
-    strays = [name for name in by_scene if name not in indices]
-    if strays and len(strays) == len(by_scene):
-        advice = "they are tiles: run tfrsdet merge first" if locate_tile(strays[0]) else "check --split"
-        raise InputError(f"{folder}: none of its scenes ({some_of(strays[:3])}) is among the labelled ones; {advice}")
-    found_keys, labelled_keys = ({class_key(name) for name in names} for names in (classes, source.classes))
-    if not found_keys & labelled_keys:
-        raise InputError(f"{folder}: unknown classes {some_of(classes)}; the labels have {some_of(source.classes)}")
-    notes = {
-        "scenes that are not among the labelled ones are ignored": strays,
-        "classes that the labels lack are ignored": [name for name in classes if class_key(name) not in labelled_keys],
-        "classes with no file score 0": [name for name in source.classes if class_key(name) not in found_keys],
-    }
-    for kind, names in notes.items():
-        if names:
-            logger.warning(f"{folder}: {kind}: {some_of(names)}")
-    return Results(
-        source.scenes, {indices[name]: by_scene[name] for name in by_scene if name in indices}, source.classes
-    )

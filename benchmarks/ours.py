@@ -1,0 +1,99 @@
+"""Our side of those rows of the race that are not whole commands: ``ours TASK ARGUMENTS`` prints seconds an image."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tfrsdet
+from benchmarks.timing import median_latency, step_seconds
+from data_tools.startup import start_tensorflow
+
+PAPER_TILE, PAPER_CLASSES, PAPER_CANDIDATES = 600, 15, 1000
+
+
+def latency(runtime: str, images: str) -> float:
+    """From a file to boxes, through the Python API."""
+    detector = tfrsdet.load("ships", runtime)
+    return median_latency(lambda image: detector.predict(image).boxes, images)
+
+
+def serve(folder: str, images: str) -> float:
+    """From a file to boxes, through a SavedModel in plain TensorFlow."""
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(folder)
+    function = loaded.signatures["serving_default"]
+    return median_latency(lambda image: function(images=tf.io.decode_image(tf.io.read_file(image), 3)[None]), images)
+
+
+def train(name: str, records: str, part: str) -> float:
+    """Training as a ``whole``, its ``step`` on one batch, or its ``pipeline``, whose time is that of one core."""
+    if part == "pipeline":
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    start_tensorflow()
+    from data_tools.samples import read_manifest
+    from tfrsdet.experiment_files import load_experiment
+    from tfrsdet.models.building import new_network
+    from tfrsdet.training.data import TrainingData
+    from tfrsdet.training.hardware import choose_hardware
+    from tfrsdet.training.pipeline import batches
+    from tfrsdet.training.step import Trainer
+
+    experiment = load_experiment(name)
+    settings, data = experiment.train, TrainingData(Path(records), read_manifest(Path(records)), experiment)
+    stream, views = batches(data, experiment), settings.batch * settings.accumulate
+    first = next(stream)
+    if part == "pipeline":
+        return step_seconds(lambda: [next(stream) for _ in range(4)]) / (4 * views)
+    hardware = choose_hardware(settings)
+    trainer = Trainer(new_network(experiment.network, len(data.classes), hardware.precision), settings, hardware.xla)
+    return step_seconds(lambda: float(trainer.step(*(next(stream) if part == "whole" else first))[0])) / views
+
+
+def paper(way: str) -> float:
+    """The paper's network with random weights, to 1,000 decoded candidates: as ``predict`` runs it, or ``dense``."""
+    start_tensorflow()
+    import tensorflow as tf
+
+    from data_tools.framing import Framing
+    from data_tools.synthetic import draw_scene
+    from tfrsdet.experiment_files import load_experiment
+    from tfrsdet.inference.runtimes import choose_runtime, start_runtime
+    from tfrsdet.layers.heads import AngleLayer
+    from tfrsdet.models.building import new_network
+    from tfrsdet.models.stored import Model, ModelInfo
+
+    settings, image = load_experiment("dota_paper").network, draw_scene(0, PAPER_TILE, PAPER_TILE)[0]
+    network = new_network(settings, PAPER_CLASSES)
+    for weight in network.weights:  # So that fifty random layers keep their values in range.
+        if weight.path.endswith("conv3/gamma"):
+            weight.assign(weight * 0.1)
+    lowest = float(np.sort(tf.sigmoid(network(image[None]).class_logits[0]).numpy().max(1))[-PAPER_CANDIDATES])
+    framing = Framing(mode="tile", size=PAPER_TILE, overlap=0)
+    info = ModelInfo(classes=tuple(map(str, range(PAPER_CLASSES))), network=settings, framing=framing)
+    if way == "dense":
+        AngleLayer.over = _DenseAngles
+    model = Model(info, {weight.path: weight.numpy() for weight in network.weights})
+    runtime = start_runtime(model, "tensorflow" if way == "dense" else choose_runtime("auto"))
+    return step_seconds(lambda: list(runtime.each([image], image.shape[:2], 1, lowest)))
+
+
+class _DenseAngles:
+    """The angle layer as the paper has it: a convolution over every level."""
+
+    def __init__(self, levels: list[Any], convolution: Any, depth: int) -> None:
+        from tfrsdet.layers.heads import flatten_levels
+
+        self.logits = flatten_levels([convolution(level) for level in levels], depth)
+
+    def at_by_anchor(self, images: Any, priors: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.gather_nd(self.logits, tf.stack([images, priors], -1))
+
+
+if __name__ == "__main__":
+    print({task.__name__: task for task in (latency, serve, train, paper)}[sys.argv[1]](*sys.argv[2:]))

@@ -1,0 +1,16 @@
+"""What a runtime answers for one image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+# Boxes, scores and labels before NMS; or, from the scanning network, only [height, width, 1 + classes] scores.
+Answer = list[NDArray[Any]]
+
+
+def split_answer(fields: Sequence[NDArray[Any]], count: int) -> list[Answer]:
+    """The graph's outputs for a batch -> those of its first ``count`` images."""
+    if len(fields) == 1:
+        return [[scores] for scores in fields[0][:count]]
+    return [[field[fields[-1] == index] for field in fields[:-1]] for index in range(count)]

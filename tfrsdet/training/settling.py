@@ -1,0 +1,49 @@
+"""The settings that an experiment leaves to its data, its starting model or the run that it resumes."""
+
+import logging
+
+from tfrsdet.models.stored import Model
+from tfrsdet.settings import Experiment, NetworkSettings, RotatedSettings, TrainSettings, YoloSettings
+from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
+from tfrsdet.training.data import TrainingData
+from tfrsdet.training.runs import RunInfo
+from tfrsdet.training.schedule import suited_steps
+
+logger = logging.getLogger(__name__)
+
+
+def settled(experiment: Experiment, data: TrainingData, start: Model | None, earlier: RunInfo | None) -> Experiment:
+    """The experiment as it will be run."""
+    schedule = _settled_schedule(experiment.train, data, earlier, start is not None)
+    return experiment.model_copy(update={"network": _settled_network(experiment, data, start), "train": schedule})
+
+
+def _settled_schedule(
+    settings: TrainSettings, data: TrainingData, earlier: RunInfo | None, fine_tuning: bool
+) -> TrainSettings:
+    """The schedule, with the steps of the run that is resumed or those that suit the data, unless it states them."""
+    if "steps" in settings.model_fields_set:
+        return settings
+    if earlier:
+        return settings.model_copy(update={"steps": earlier.experiment.train.steps})
+    objects = sum(map(len, data.labels()))
+    steps = suited_steps(objects, settings, fine_tuning)
+    logger.info(f"The samples have {objects} objects, so the schedule has {steps} steps; --steps chooses another")
+    return settings.model_copy(update={"steps": steps})
+
+
+def _settled_network(experiment: Experiment, data: TrainingData, start: Model | None) -> NetworkSettings:
+    """The experiment's network, with what the starting model or the data decide."""
+    network, earlier = experiment.network, start.info.network if start else None
+    if (
+        isinstance(earlier, RotatedSettings | YoloSettings)
+        and isinstance(network, type(earlier))
+        and earlier.backbone != network.backbone
+    ):
+        logger.info(f"Using the starting model's network ({earlier.backbone}), not the experiment's")
+        return earlier
+    if network.kind == "yolov2" and not network.anchors:
+        clusters = cluster(data.object_sizes(), YOLO_ANCHORS)
+        logger.info(f"Anchors from the records, with mean IoU {clusters.mean_iou:.3f}: {clusters.anchors.tolist()}")
+        return network.model_copy(update={"anchors": tuple(map(tuple, clusters.anchors.tolist()))})
+    return network
