@@ -51,7 +51,7 @@ lint: setup
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 # tensorflow-addons needs Python 3.11 at most and TensorFlow 2.15, so it only writes reference arrays, on its own.
 ADDONS_PYTHON ?= python3.11

@@ -33,7 +33,7 @@ class Measure(NamedTuple):
     words: list[str]
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.peak / 1e9:.2f} GB"
+        return f"{self.seconds:.{1 + (self.seconds < 1)}f} s, {self.peak / 1e9:.2f} GB"
 
 
 def measure(words: Sequence[object], environment: Mapping[str, str] | None = None) -> Measure:

@@ -98,7 +98,7 @@ class Raster:
         Going down once is what keeps PNG, JPEG and striped TIFF, which cannot seek, linear in their area.
         """
         if self._photo is not None and size[0] * size[1] <= photos.PHOTO_PIXELS:
-            yield resize(self.read(), size)
+            yield resize(self.read(), size, bilinear_up_to=1)
             return
         if self._orientation:
             with Raster(self.read()) as upright:
@@ -123,7 +123,7 @@ class Raster:
         if self._photo is None:
             pixels = self._render(None, shape, Resampling.nearest)
         else:
-            pixels = resize(self._photo, shape[::-1], quick=True)
+            pixels = resize(self._photo, shape[::-1], bilinear_up_to=np.inf)
         if self._orientation:
             transpose, row_step, column_step = self._orientation
             pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step])
@@ -217,9 +217,9 @@ def fitted_size(size: tuple[int, int], longest: int) -> tuple[int, int]:
     return first, second
 
 
-def resize(pixels: Pixels, size: tuple[int, int], quick: bool = False) -> Pixels:
-    """Resamples to (width, height): bilinearly, but by area when shrinking a lot, unless it is to be ``quick``."""
+def resize(pixels: Pixels, size: tuple[int, int], bilinear_up_to: float = MILD_SHRINKING) -> Pixels:
+    """Resamples to (width, height): bilinearly, but by area when shrinking by more than the given factor."""
     if pixels.shape[1::-1] == size:
         return pixels
-    by_area = not quick and max(pixels.shape[:2]) > MILD_SHRINKING * max(size)
+    by_area = max(pixels.shape[:2]) > bilinear_up_to * max(size)
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if by_area else cv2.INTER_LINEAR))

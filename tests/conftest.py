@@ -9,6 +9,8 @@ import pytest
 from data_tools.startup import start_tensorflow
 from tfrsdet.cli.main import main
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # The processes have a core each.
+    os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 start_tensorflow()
 
 
@@ -50,3 +52,11 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     subprocess.run([sys.executable, "-m", "tfrsdet", "demo", "--out", folder], check=True)
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """When tests are shared out, those that need one trained model go to one process, so that it is trained once."""
+    for item in items:
+        for fixture in {"demo", "unbroken"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))

@@ -1,6 +1,7 @@
 """XML elements that know their file and line, for HRSC2016's and VOC's labels."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from data_tools import limits
 from data_tools.boxes import Floats, to_polygons
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder
-from data_tools.texts import is_number, parse_numbers, read_bytes, read_head
+from data_tools.texts import is_number, parse_numbers, read_bytes, read_head, read_text
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,11 @@ class Element:
     def root_of(cls, file: Path) -> "Element":
         """Parses a file, expanding no entities."""
         content = read_bytes(file, limits.LABEL_BYTES)
+        content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml[^>]*>)", rb"\2\1", content)  # Nothing may come before it.
         try:
             return cls(file, etree.fromstring(content, etree.XMLParser(resolve_entities=False)))
         except etree.XMLSyntaxError as error:
+            read_text(file)  # It has the better message for another encoding.
             raise InputError(f"{file}:{error.lineno}: not valid XML: {error.msg}") from None
 
     @property

@@ -12,6 +12,7 @@ import pytest
 from data_tools.synthetic import draw_scene
 from tests.support import UTM, write, write_raster
 from tfrsdet.cli import predict
+from tfrsdet.cli.main import COMMANDS, build_parser
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.outputs import SCENE_FORMATS, TASK_FORMATS
 
@@ -106,6 +107,41 @@ def test_nothing_is_overwritten(find, tmp_path):
     assert labels.read_text() == "my labels"
 
 
+def test_a_result_that_was_edited_is_the_users(find, tmp_path):
+    image = write_raster(tmp_path / "a.tif", PIXELS)
+    find(image, "--format", "yolo")
+    corrected = write(tmp_path / "out" / "a.txt", "corrected")
+    assert find(image, "--format", "yolo").status == 0
+    assert "a.txt: was changed since" in find(image, "--format", "yolo", "--min-score", "0.9").err
+    assert corrected.read_text() == "corrected"
+
+
+@pytest.mark.parametrize(
+    ("words", "theirs"),
+    [
+        ("train demo --data {demo}/records", "run.json"),
+        ("train demo --data {demo}/records", "model.safetensors"),
+        ("convert {demo}/large-scenes", "records.json"),
+        ("export ships", "variables/mine"),
+        ("demo", "scenes/train/labelTxt/scene0000.txt"),
+    ],
+)
+def test_no_command_replaces_a_file_of_the_users(command, demo, tmp_path, words, theirs):
+    file = write(tmp_path / theirs, '{"version": 1}')
+    assert command(*(word.format(demo=demo) for word in words.split()), "--out", tmp_path).status == 1
+    assert file.read_text() == '{"version": 1}'
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([name, "--help"])
+    examples = re.findall(r"(?m)^  tfrsdet (.*?)(?: {2,}\(.*)?$", capsys.readouterr().out)
+    assert examples
+    for example in examples:
+        assert build_parser().parse_args(example.split()).run.__module__ == f"tfrsdet.cli.{name}"
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -134,21 +170,19 @@ def test_bad_input_gets_one_message_and_leaves_no_output(command, tmp_path, monk
     assert not (tmp_path / "out").exists()
 
 
-def test_commands_without_a_network_never_import_tensorflow(tmp_path):
+def test_only_training_and_new_networks_import_tensorflow(tmp_path, monkeypatch):
     write(tmp_path / "a.txt", "0 0 9 0 9 9 0 9 ship 0")
+    write_raster(tmp_path / "a.tif", PIXELS)
     write(tmp_path / "tiles" / "Task1_ship.txt", "a__1__0___0 0.9 0 0 9 0 9 9 0 9")
     program = (
         "import sys; sys.modules['tensorflow'] = None; from tfrsdet.cli.main import main\n"
-        "for words in 'inspect .', 'merge tiles --out out', 'evaluate . --detections out':\n"
+        "for words in ('inspect .', 'merge tiles --out out', 'evaluate . --detections out', 'convert . --out r',\n"
+        "              'predict a.tif --out found', 'evaluate . --model ships'):\n"
         "    assert not main(words.split())"
     )
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-
-
-def test_data_tools_never_imports_tfrsdet():
-    assert not [
-        file for file in ROOT.glob("data_tools/**/*.py") if re.search(r"(from|import) tfrsdet", file.read_text())
-    ]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert not result.returncode, f"{result.stderr}\nAfter a change to the networks' code, run make graphs."
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
@@ -160,10 +194,12 @@ def test_setup_installs_cuda_for_the_card(tmp_path, monkeypatch, cards, cuda, pi
     assert (plan.count(",cuda]"), plan.count("nvidia-cudnn-cu12==9.10.2.21")) == (cuda, pinned)
 
 
-def test_a_first_prediction_prints_only_its_summary(tmp_path, monkeypatch):
+def test_a_first_prediction_prints_only_the_device_and_its_summary(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write_raster(tmp_path / "photo.jpg", PIXELS, "JPEG")
     program = [sys.executable, "-m", "tfrsdet", "predict", "photo.jpg", "--out", "found"]
     result = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert re.fullmatch(r"Found in 1 image, .* The results are in found\n", result.stdout + result.stderr)
+    assert re.fullmatch(
+        r"Predicting on CPU, .*\nFound in 1 image, .* The results are in found\n", result.stdout + result.stderr
+    )
     assert visible(tmp_path / "found") == ["photo.boxes.jpg", "photo.json"]

@@ -63,7 +63,7 @@ def test_a_worker_killed_midway_loses_nothing(name, scenes, cluster, demo, tmp_p
     with subprocess.Popen(program) as process:
 
         def finished():
-            return len(list(out.glob(f".tfrsdet/scenes/[!.]*.{'summary' if name == 'convert' else 'json'}")))
+            return len(list(out.glob(".tfrsdet/" + ("staging/*.summary" if name == "convert" else "scenes/*.json"))))
 
         wait_for(lambda: finished() >= 2 or process.poll() is not None)
         workers[0].kill()

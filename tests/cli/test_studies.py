@@ -9,11 +9,11 @@ import pytest
 import tensorflow as tf
 
 import tfrsdet
+from data_tools.gpus import visible_gpus
 from data_tools.synthetic import draw_scene, write_scenes
 from data_tools.workers import Workers
 from tests.support import write
 from tfrsdet.experiment_files import load_experiment
-from tfrsdet.inference.runtimes import visible_gpus
 from tfrsdet.models.stored import load_model
 from tfrsdet.studies import ablation
 

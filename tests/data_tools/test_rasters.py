@@ -158,3 +158,20 @@ def test_every_real_raster_is_read_or_needs_its_bands_named(real_data):
                 assert read(path, bands=(3, 2, 1)).std() > 5
                 refused.append(path.stem)
     assert refused == ["ms8_uint16_nogeo_spacenet", "sar_float32_4pol"]
+
+
+@pytest.mark.parametrize(("suffix", "tolerance"), [("jpg", 2), ("bmp", 0)])
+def test_a_photograph_reads_as_gdal_reads_it(tmp_path, monkeypatch, suffix, tolerance):
+    path = tmp_path / f"a.{suffix}"
+    cv2.imwrite(path, draw_scene(0, 301, 200)[0])
+
+    def views():
+        with Raster(path) as raster:
+            return raster._photo is None, raster.read().astype(int), np.concatenate([*raster.strips((100, 66))])
+
+    fast = views()
+    monkeypatch.setattr("data_tools.photos.PHOTO_PIXELS", 0)
+    plain = views()
+    assert (fast[0], plain[0]) == (False, True)
+    assert np.abs(fast[1] - plain[1]).mean() <= tolerance
+    assert np.abs(fast[2].astype(int) - plain[2]).mean() <= tolerance + 1

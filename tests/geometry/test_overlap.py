@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import shapely
 import tensorflow as tf
 
 import tfrsdet
 from data_tools.boxes import to_polygons
 from tests.support import detections, plain_iou, random_boxes
 from tfrsdet.geometry import graph_nms, nms
+from tfrsdet.geometry.overlap import Outlines
 
 HARD_PAIRS = [
     (
@@ -71,6 +73,22 @@ def test_iou_equals_plain_shapely(on_a_lattice):
     expected = np.array([[plain_iou(a, b) for b in corners] for a in corners])
     np.testing.assert_allclose(tfrsdet.iou(boxes, boxes), expected, atol=1e-7)
     np.testing.assert_allclose(graph_iou(boxes.repeat(40, 0), np.tile(boxes, (40, 1))), expected.ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize("origin", [0, 4e6])
+@pytest.mark.parametrize("on_a_lattice", [False, True])
+def test_any_quadrilaterals_overlap_as_in_shapely(origin, on_a_lattice):
+    corners = np.random.default_rng(0).uniform(0, 6, (3000, 4, 2))
+    corners = corners.round() if on_a_lattice else corners
+    shapes = shapely.polygons(corners)
+    simple, hulls = shapely.is_valid(shapes), shapely.convex_hull(shapes)
+    # Concave ones count as they are, and bow ties as their hulls. Those that fold back on themselves are left out.
+    usable = simple | (shapely.get_num_coordinates(hulls) == 5)
+    shapes, outlines = np.where(simple, shapes, hulls)[usable], Outlines(corners[usable] + origin)
+    rows = np.arange(len(shapes))
+    expected = shapely.area(shapely.intersection(shapes, shapes[::-1]))
+    np.testing.assert_allclose(outlines.areas, shapely.area(shapes), atol=1e-7)
+    np.testing.assert_allclose(outlines.shared(rows, outlines, rows[::-1]), expected, atol=1e-7)
 
 
 def test_iou_of_nothing_and_of_nonsense():

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import platformdirs
 import pytest
+import tensorflow as tf
 
 import tfrsdet
 from data_tools.framing import Framing
@@ -11,7 +12,7 @@ from data_tools.synthetic import draw_scene
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.runtimes import choose_runtime, start_runtime
 from tfrsdet.models.building import new_network
-from tfrsdet.models.stored import Model, ModelInfo
+from tfrsdet.models.stored import Model, ModelInfo, load_model
 
 PIXELS = draw_scene(8000, 1500, 210)[0]
 
@@ -39,15 +40,60 @@ def test_the_papers_network_converts_too():
     weights = {weight.path: weight.numpy() for weight in new_network(info.network, 2).weights}
     model = Model(info, weights)
     images = np.stack([PIXELS[:40, :70], PIXELS[40:80, :70]])
-    plain, fast = (start_runtime(model, name)(images, 0.0) for name in ("tensorflow", "openvino-float32"))
+    plain, fast = (
+        list(map(np.concatenate, zip(*start_runtime(model, name).each(images, (40, 70), 2, 0.0), strict=True)))
+        for name in ("tensorflow", "openvino-float32")
+    )
     np.testing.assert_allclose(fast[0][:, :4], plain[0][:, :4], rtol=1e-3, atol=1e-2)
     np.testing.assert_allclose(fast[1], plain[1], rtol=1e-3)
     assert np.mean(np.abs(fast[0][:, 4] - plain[0][:, 4]) < 0.1) > 0.999
-    np.testing.assert_array_equal(fast[3], plain[3])
+    np.testing.assert_array_equal(fast[2], plain[2])
+
+
+def assert_alike(fast, plain):
+    assert len(plain) > 3
+    np.testing.assert_allclose(fast.polygons, plain.polygons, atol=0.05)
+    np.testing.assert_allclose(fast.scores, plain.scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [(200, 200), (200, 150), (1500, 210)], ids=["fixed", "any shape", "many"])
+def test_each_way_of_compiling_gives_tensorflows_answer(demo, size):
+    search = {"tile": 128, "overlap": 64, "flips": True} if size[0] > 256 else {}
+    fast, plain = (
+        tfrsdet.load(demo / "run", name).predict(PIXELS[: size[1], : size[0]], 0.3, **search)
+        for name in ("openvino-float32", "tensorflow")
+    )
+    assert_alike(fast, plain)
+
+
+@pytest.mark.parametrize("name", ["ships", "aerial"])
+def test_the_shipped_graphs_give_tensorflows_answer(name):
+    fast, plain = (
+        next(start_runtime(load_model(name), runtime).each([PIXELS[:90, :90]], (90, 90), 1, 0.0))
+        for runtime in ("openvino-float32", "tensorflow")
+    )
+    np.testing.assert_allclose(fast[0][:, :2], plain[0][:, :2], atol=0.01)
+    np.testing.assert_allclose(fast[1], plain[1], atol=1e-4)
+
+
+def test_xla_gives_the_plain_answer(demo, monkeypatch):
+    plain = tfrsdet.load(demo / "run", "tensorflow").predict(PIXELS, 0.3)
+    for name, value in {"XLA_FROM_IMAGES": 2, "XLA_DEVICE": "CPU", "BATCH_PIXELS": 4 * 210 * 256}.items():
+        monkeypatch.setattr(f"tfrsdet.inference.tensorflow_runtime.{name}", value)
+    assert_alike(tfrsdet.load(demo / "run", "tensorflow").predict(PIXELS, 0.3), plain)
+
+
+def test_running_out_of_memory_names_the_tile(monkeypatch):
+    def exhausted(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    monkeypatch.setattr("tfrsdet.inference.tensorflow_runtime._traced", lambda *_: exhausted)
+    with pytest.raises(tfrsdet.InputError, match="lower --tile"):
+        tfrsdet.load("aerial", "tensorflow").predict(PIXELS)
 
 
 def test_a_damaged_cache_is_rebuilt_and_a_good_one_needs_no_tensorflow(demo):
-    for file in platformdirs.user_cache_path("tfrsdet").glob("openvino/*/model.xml"):
+    for file in platformdirs.user_cache_path("tfrsdet").glob("graphs/*"):
         file.write_text("damaged")
     assert len(tfrsdet.load(demo / "run", "openvino").predict(PIXELS)) > 20
     program = (

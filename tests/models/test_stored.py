@@ -51,3 +51,12 @@ def test_the_shipped_models_are_small_and_whole(name, classes):
     assert shipped_models()[name].stat().st_size <= 6_000_000
     assert (len(model.info.classes), len(model.info.trained_on)) == (classes, 493 + 433)
     assert len(network_of(model).weights) == len(model.weights)
+    if name == "ships":
+        assert model.info.resolution * model.info.scale == pytest.approx(0.4, rel=0.01)
+
+
+def test_an_unfinished_model_says_so(tmp_path, command):
+    model = random_model(("a",))
+    Model(model.info.model_copy(update={"steps_to_go": 7}), model.weights).save(tmp_path / "a.safetensors")
+    outcome = command("export", tmp_path / "a.safetensors", "--out", tmp_path / "b.safetensors")
+    assert "unfinished, with 7 steps to go" in outcome.err

@@ -7,6 +7,7 @@ import time
 import filelock
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from data_tools.convert import convert
@@ -86,6 +87,14 @@ def test_a_non_finite_loss_stops_and_keeps_the_checkpoint(data, unbroken, tmp_pa
     outcome = command(*words(data, run, steps=48))
     assert (outcome.status, "not finite at step 41" in outcome.err) == (1, True)
     assert (run / "checkpoint.safetensors").read_bytes() == (unbroken / "checkpoint.safetensors").read_bytes()
+
+
+def test_running_out_of_memory_names_the_setting(data, tmp_path, command, monkeypatch):
+    def exhausted(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr("tfrsdet.training.loop._Run", exhausted)
+    assert "out of memory: lower train.batch" in command(*words(data, tmp_path)).err
 
 
 def test_fine_tuning_takes_the_models_network_onto_new_classes(data, tmp_path, command):

@@ -128,6 +128,14 @@ def test_the_piecewise_angle_gradient_equals_the_dense_one(monkeypatch):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 
+def test_angles_by_anchor_equal_those_of_all_anchors():
+    outputs = made_up("paper")
+    priors = tf.constant(np.random.default_rng(0).integers(0, len(outputs.priors.centres), 200), tf.int32)
+    np.testing.assert_allclose(
+        outputs.angles.at_by_anchor(priors * 0, priors), outputs.angles.at(priors * 0, priors), atol=1e-5
+    )
+
+
 def test_a_square_costs_a_loss_at_45_degrees_but_not_at_90():
     outputs, square = made_up("aligned"), tf.constant([44.0, 44, 10, 10, 0])
     angles = outputs.angles._replace(

@@ -12,7 +12,8 @@ from tfrsdet.models.building import new_network
 from tfrsdet.models.stored import Model, ModelInfo
 from tfrsdet.settings import TrainSettings
 from tfrsdet.training import hardware
-from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer, learning_rate
+from tfrsdet.training.schedule import learning_rate, suited_steps
+from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer
 from tfrsdet.training.targets import PADDING, Targets
 
 
@@ -27,6 +28,13 @@ def test_the_schedule():
     settings = TrainSettings(steps=1100, warmup=100, rate=1.0)
     rates = [float(learning_rate(step, settings)) for step in (0, 100, 600, 1100)]
     np.testing.assert_allclose(rates, [1 / 101, 1, 0.505, 0.01], rtol=1e-4)
+
+
+def test_steps_follow_the_objects():
+    settings = TrainSettings(batch=8, accumulate=2)
+    # 1,000 objects to the power 2/3 is 100, times 600 or 200 views, in steps of 16.
+    assert [suited_steps(1000, settings, fine_tuning) for fine_tuning in (False, True)] == [3750, 1250]
+    assert [suited_steps(objects, settings, False) for objects in (1, 250_000)] == [200, 60_000]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         text = (
             f"# {SIGNATURE}: {summary}.\nbase: {json.dumps(base, ensure_ascii=False)}\nnetwork: {json.dumps(network)}\n"
         )
-        write_bytes(plot, to_png(anchor_figure(sizes, clusters)))
+        write_bytes(plot, to_png(anchor_figure(sizes, *clusters)))
         write_text(out, text)
         logger.info(f"Train with the experiment {out}; the plot is {plot}")
 

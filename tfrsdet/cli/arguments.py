@@ -204,8 +204,8 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 
 def study_workers(arguments: argparse.Namespace) -> "Workers":
     """What ``add_study`` asked for."""
+    from data_tools.gpus import visible_gpus
     from data_tools.workers import Workers
-    from tfrsdet.inference.runtimes import visible_gpus
 
     gpus = tuple(visible_gpus())
     return Workers(arguments.workers or len(gpus) or 1, None, gpus)

@@ -36,9 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.gpus import visible_gpus
     from data_tools.listing import find_images
     from tfrsdet.inference.batch import predict_scenes
-    from tfrsdet.inference.runtimes import choose_runtime, visible_gpus
+    from tfrsdet.inference.runtimes import choose_runtime
 
     gpus = visible_gpus() if arguments.runtime in ("auto", "tensorflow") else []
     predict_scenes(

@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from data_tools.boxes import Floats, Pixels
+from data_tools.boxes import Floats, Ints, Pixels
 from data_tools.files import SIGNATURE
 from tfrsdet.evaluation.scores import Curve
-from tfrsdet.training.anchors import Clusters
 
 _BLUE, _ORANGE = "#1f6fb5", "#d95f02"
 _MOST_POINTS = 500
@@ -56,21 +55,21 @@ def angle_figure(errors: Floats) -> Figure:
     return figure
 
 
-def anchor_figure(sizes: Floats, clusters: Clusters) -> Figure:
+def anchor_figure(sizes: Floats, anchors: Floats, nearest: Ints, mean_iou: float) -> Figure:
     """The boxes' sizes, coloured by their anchor, and the anchors' shapes."""
     figure = Figure((9, 4.5), layout="constrained")
-    figure.suptitle(f"{len(clusters.anchors)} anchors for {len(sizes)} boxes: mean IoU {clusters.mean_iou:.3f}")
+    figure.suptitle(f"{len(anchors)} anchors for {len(sizes)} boxes: mean IoU {mean_iou:.3f}")
     spread, shapes = figure.subplots(1, 2)
     every = math.ceil(len(sizes) / 20_000)
-    for index, (width, height) in enumerate(clusters.anchors):
-        spread.scatter(*sizes[clusters.nearest == index][::every].T, s=4, color=f"C{index}", alpha=0.5, linewidths=0)
+    for index, (width, height) in enumerate(anchors):
+        spread.scatter(*sizes[nearest == index][::every].T, s=4, color=f"C{index}", alpha=0.5, linewidths=0)
         label = f"{width:g} \N{MULTIPLICATION SIGN} {height:g}"
         shapes.add_patch(
             Rectangle((-width / 2, -height / 2), width, height, fill=False, color=f"C{index}", label=label)
         )
-    spread.scatter(*clusters.anchors.T, marker="x", color="black")
+    spread.scatter(*anchors.T, marker="x", color="black")
     spread.set(xscale="log", yscale="log", xlabel="Width in pixels", ylabel="Height in pixels")
-    reach = clusters.anchors.max() * 0.55
+    reach = anchors.max() * 0.55
     shapes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xlabel="Pixels")
     figure.legend(loc="outside right center", frameon=False)
     return figure

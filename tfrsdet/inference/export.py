@@ -25,16 +25,11 @@ def export(model: Model, out: Path) -> None:
         earlier.rename(out)
     shutil.rmtree(earlier, ignore_errors=True)
     _check_replaceable(out)
-    network = network_of(model)
-    module = weights_module(network)
-    module.serve = tf.function(
-        lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False
-    )
     clear_scratch(out.parent, out.name)
     with scratch_beside(out) as scratch:
-        new, options = scratch / "new", tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        new = scratch / "new"
         try:
-            tf.saved_model.save(module, str(new), module.serve, options)
+            _save(model, new)
         except tf.errors.OpError as error:
             raise OSError(f"{out}: cannot be written ({error.message.rpartition('; ')[2]})") from None
         write_text(new / SAVEDMODEL_INFO, model.info.model_dump_json(indent=1))
@@ -44,6 +39,17 @@ def export(model: Model, out: Path) -> None:
             out.rename(earlier)
         new.rename(out)
     shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _save(model: Model, folder: Path) -> None:
+    network = network_of(model)
+    module = weights_module(network)
+    module.serve = tf.function(
+        lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False
+    )
+    tf.saved_model.save(
+        module, str(folder), module.serve, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    )
 
 
 def _check_replaceable(folder: Path) -> None:

@@ -48,7 +48,7 @@ def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.
         return _serve_scan(network, info, images)
     batch, scale = tf.shape(images)[0], tf.constant(1.0)
     if info.framing.mode == "resize":
-        images, scale = _resize(images, info.framing.size)
+        images, scale = _resize(images, info.framing.size, MILD_SHRINKING)
     found = candidates(network, info, images, tf.constant(LOWEST_SCORE))
     kept = suppress(found.boxes, found.scores, found.images * network.classes + found.labels, info.nms_iou)
     return _by_image(found, kept, scale, batch)
@@ -58,7 +58,7 @@ def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[st
     """Its window has one size, so images are brought to the model's scale. The answer has their ``class_map`` too."""
     size = tf.shape(images)[1:3]
     longest = tf.cast(tf.round(tf.cast(tf.reduce_max(size), tf.float32) * info.scale), tf.int32)
-    scaled, scale = _resize(images, tf.maximum(longest, 1))
+    scaled, scale = _resize(images, tf.maximum(longest, 1), 1)
     margins = [[0, 0], [SCAN_MARGIN] * 2, [SCAN_MARGIN] * 2, [0, 0]]
     scores = network.scan(tf.pad(scaled, margins, constant_values=FILL))
     classes = tf.argmax(scores, -1, tf.int32)
@@ -82,13 +82,13 @@ def _by_image(found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Te
     }
 
 
-def _resize(images: tf.Tensor, longest: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
+def _resize(images: tf.Tensor, longest: tf.Tensor | int, bilinear_up_to: float) -> tuple[tf.Tensor, tf.Tensor]:
     """As ``rasters.fitted_size`` and ``rasters.resize`` do. Returns the images and the scale of (cx, cy, w, h)."""
     before = tf.shape(images)[1:3]
     side = tf.reduce_max(before)
     after = tf.maximum((2 * before * longest + side) // (2 * side), 1)
     resized = tf.cond(
-        side / longest > MILD_SHRINKING,
+        side / longest > bilinear_up_to,
         lambda: tf.image.resize(images, after, "area"),
         lambda: tf.image.resize(images, after),
     )

@@ -1,16 +1,12 @@
 """What runs a model's network-and-decode graph: TensorFlow where there is a GPU, and OpenVINO on a CPU."""
 
 import logging
-import os
-import re
-import shutil
-import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
 from typing import Literal, Protocol, get_args
 
 from data_tools.boxes import Pixels
 from data_tools.errors import InputError
+from data_tools.gpus import visible_gpus
 from data_tools.startup import start_tensorflow
 from tfrsdet.inference.answers import Answer
 from tfrsdet.models.stored import Model
@@ -27,19 +23,6 @@ class Runtime(Protocol):
 
     def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
         """The answer for each of about ``count`` RGB images of one (height, width), in order."""
-
-
-def visible_gpus() -> list[str]:
-    """The NVIDIA GPUs that this process may use, as CUDA names them. TensorFlow is too slow to import for this."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if chosen is not None:
-        return list(takewhile(lambda name: name not in ("", "-1"), chosen.replace(" ", "").split(",")))
-    listing = subprocess.run(
-        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
-    )
-    return re.findall(r"^GPU-\S+", listing.stdout, re.MULTILINE)
 
 
 def choose_runtime(name: RuntimeName, gpus: Sequence[str] | None = None) -> RuntimeName:
@@ -63,5 +46,5 @@ def start_runtime(model: Model, name: RuntimeName, step: int = 1) -> Runtime:
         from tfrsdet.inference.openvino_runtime import OpenVinoRuntime
 
         runtime = OpenVinoRuntime(model, step, float32=name == "openvino-float32")
-    logger.info(f"Running on {runtime.device}")
+    logger.info(f"Predicting on {runtime.device}")
     return runtime

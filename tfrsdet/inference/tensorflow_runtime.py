@@ -1,5 +1,6 @@
 """Runs a model's graph in TensorFlow, in batches."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from data_tools.boxes import Pixels
 from data_tools.errors import InputError
+from data_tools.gpus import NO_CUDA, visible_gpus
 from tfrsdet.inference import graph
 from tfrsdet.inference.answers import Answer, split_answer
 from tfrsdet.models.building import network_of
@@ -18,6 +20,8 @@ BATCH_PIXELS = 1_500_000
 # XLA takes many seconds to compile, which only a large scene earns back. On a CPU it is slower than oneDNN.
 XLA_FROM_IMAGES, XLA_DEVICE = 500, "GPU"
 
+logger = logging.getLogger(__name__)
+
 
 class TensorFlowRuntime:
     """On a GPU if TensorFlow has one, in float32."""
@@ -26,6 +30,8 @@ class TensorFlowRuntime:
         gpus = tf.config.get_visible_devices("GPU")
         name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU") if gpus else "CPU"
         self.device = f"{name}, with TensorFlow in float32"
+        if not gpus and visible_gpus():
+            logger.warning(NO_CUDA)
         self._function = cache(partial(_traced, model, step))
 
     def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:

@@ -76,18 +76,21 @@ def test_json_and_csv():
 
 
 def test_task_files_are_flat_complete_and_read_back(tmp_path):
-    files = dict(tasks.to_files(1, CLASSES, {"my scene.v2": FOUND}))
+    files = dict(tasks.to_files(1, tasks.Rows.of({"my scene.v2": FOUND}, CLASSES)))
     archive = zipfile.ZipFile(io.BytesIO(files.pop("Task1.zip")))
     assert archive.namelist() == ["Task1_=ship.txt", "Task1_a%2Fb 船.txt", "Task1_unused.txt"]
     assert {name: archive.read(name) for name in archive.namelist()} == files
     archive.extractall(tmp_path)
-    classes, scenes = tasks.read_task1(tmp_path)
-    assert classes == CLASSES
-    np.testing.assert_allclose(scenes["my scene.v2"].polygons, FOUND.polygons, atol=0.005)
-    assert dict(tasks.to_files(2, CLASSES, {"s": FOUND}))["Task2_a%2Fb 船.txt"] == b"s 0.5 295.00 30.00 305.00 70.00\n"
+    rows = tasks.read_task1(tmp_path)
+    assert rows.found.classes == CLASSES
+    np.testing.assert_allclose(rows.by_scene()["my scene.v2"].polygons, FOUND.polygons, atol=0.005)
+    upright = dict(tasks.to_files(2, tasks.Rows.of({"s": FOUND}, CLASSES)))
+    assert upright["Task2_a%2Fb 船.txt"] == b"s 0.5 295.00 30.00 305.00 70.00\n"
 
 
-@pytest.mark.parametrize("row", ["P1 0.5 1 2 3", "P1 0.5 1 2 3 4 5 6 7 x", "P1 nan 1 2 3 4 5 6 7 8"])
+@pytest.mark.parametrize(
+    "row", ["P1 0.5 1 2 3", "0.5 1 2 3 4 5 6 7 8", "P1 0.5 1 2 3 4 5 6 7 x", "P1 nan 1 2 3 4 5 6 7 8"]
+)
 def test_a_malformed_result_is_named(tmp_path, row):
     write(tmp_path / "Task1_ship.txt", f"P1 0.5 1 2 3 4 5 6 7 8\n\n{row}\n")
     with pytest.raises(InputError, match=r"Task1_ship\.txt:3: expected"):

@@ -1,0 +1,93 @@
+"""One's own labels in three commands, as the README has them."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from data_tools.detections import Detections
+from data_tools.formats.maps import to_geopackage
+from data_tools.rasters import Raster
+from data_tools.samples import read_manifest
+from data_tools.scenes import labels_among
+from data_tools.synthetic import CLASSES, draw_scene, write_scenes
+from tests.support import UTM, write, write_raster
+from tfrsdet.cli.main import build_parser
+from tfrsdet.models.stored import Model, load_model
+
+ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text()
+
+
+def shell_lines(text):
+    blocks = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", " ")
+    return [words for line in blocks.splitlines() if (words := shlex.split(line, comments=True))]
+
+
+def write_labelled_scene(folder):
+    pixels, scene = draw_scene(1, 700, 500)
+    image = write_raster(folder / "scene.tif", pixels.astype(np.uint16) * 8, **UTM)
+    objects = Detections(scene.polygons, np.ones(len(scene.classes)), labels_among(scene.classes, CLASSES), CLASSES)
+    with Raster(image) as raster:
+        write(folder / "labels.gpkg", to_geopackage(objects, raster.georeference))
+    return len(objects)
+
+
+def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    count = write_labelled_scene(tmp_path / "my-data")
+    write(tmp_path / "scene.tif", (tmp_path / "my-data" / "scene.tif").read_bytes())
+    cv2.imwrite("harbour.jpg", draw_scene(2, 300, 200)[0])
+    # Only shorter than it would be.
+    monkeypatch.setattr("tfrsdet.training.settling.suited_steps", lambda *_: 2)
+    outcomes = [command(*words[1:]) for words in shell_lines(README) if words[0] == "tfrsdet"]
+    assert [outcome.status for outcome in outcomes] == [0] * 4
+    printed = "".join(outcome.err for outcome in outcomes)
+    for phrase in ("a block of 1 of the 1 images", "tiles have 600 px", "the schedule has 2 steps", "Training on CPU"):
+        assert phrase in printed
+    assert json.loads((tmp_path / "found" / "scene.geojson").read_text())["type"] == "FeatureCollection"
+
+    outcome = command("evaluate", "my-data", "--model", "run", "--json")
+    scored = sum(each["objects"] for each in json.loads(outcome.out)["per_class"].values())
+    assert (f"with {scored} objects, will be val" in printed, 0 < scored < count / 3) == (True, True)
+    assert "was trained on" not in outcome.err
+    assert "was trained on 1 of these 1" in command("evaluate", "my-data", "--model", "run", "--split", "train").err
+    assert "already at step 2" in command("train", "--data", "records", "--out", "run", "--from", "aerial").err
+    for block in re.findall(r"```python\n(.*?)```", README, re.DOTALL):
+        subprocess.run([sys.executable, "-c", block], check=True)
+
+
+def test_every_command_in_the_docs_parses():
+    lines = [words for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) for words in shell_lines(page.read_text())]
+    commands = [words[1:] for words in lines if words[0] == "tfrsdet"]
+    assert len(commands) > 15
+    for words in commands:
+        build_parser().parse_args(words)
+    for words in (words for words in lines if words[0] == "make"):
+        subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+
+
+def test_evaluate_finds_the_held_out_scenes_again(tmp_path, command):
+    write_scenes(tmp_path / "in", {"": range(10)}, 128, 128)
+    assert "2 of the 10 images" in command("convert", tmp_path / "in", "--out", tmp_path / "records").err
+    manifest, aerial = read_manifest(tmp_path / "records"), load_model("aerial")
+    info = aerial.info.model_copy(update={"held_out": manifest.held_out, "trained_on": tuple(manifest.trained_on)})
+    Model(info, aerial.weights).save(tmp_path / "model.safetensors")
+    write_scenes(tmp_path / "in", {"": range(10, 11)}, 128, 128)
+    for model, images in ((tmp_path / "model.safetensors", 3), ("aerial", 11)):
+        scores = json.loads(command("evaluate", tmp_path / "in", "--model", model, "--json").out)
+        assert (scores["images"], scores["images_trained_on"]) == (images, 0)
+    command("convert", tmp_path / "in", "--out", tmp_path / "records", "--val-share", 0)
+    assert read_manifest(tmp_path / "records").splits() == ["train"]
+
+
+@pytest.mark.parametrize("name", ["yolo-obb", "roboflow-dota"])
+def test_exports_of_other_tools_convert(real_data, tmp_path, command, name):
+    assert "so the scale is" in command("convert", real_data / "formats" / name, "--out", tmp_path).err
+    assert {"train", "val"} <= set(read_manifest(tmp_path).splits())

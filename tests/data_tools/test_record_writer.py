@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from data_tools.record_writer import to_record
+from data_tools.samples import Sample
+
+
+@pytest.mark.parametrize(("count", "turn", "mask"), [(0, 0, b""), (3, 15.0, b"mask"), (5000, 0, b"")])
+def test_a_record_has_tensorflows_own_bytes(tmp_path, count, turn, mask):
+    random = np.random.default_rng(count)
+    objects = (
+        random.random((count, 5)),
+        random.integers(0, 9999, count),
+        random.random(count) < 0.5,
+        random.random(count),
+    )
+    sample = Sample("港 1", random.bytes(50 + 9 * count), random.random(4), *objects, turn, mask)
+    example = tf.train.Example()
+    feature = example.features.feature
+    feature["image/source_id"].bytes_list.value.append(sample.scene.encode())
+    feature["image/encoded"].bytes_list.value.append(sample.image)
+    feature["image/placement"].float_list.value.extend(sample.placement)
+    feature["image/object/rbox"].float_list.value.extend(sample.boxes.ravel())
+    feature["image/object/class/label"].int64_list.value.extend(sample.labels)
+    feature["image/object/difficult"].int64_list.value.extend(sample.difficult.astype(int))
+    feature["image/object/visible"].float_list.value.extend(sample.visible)
+    if turn:
+        feature["image/turn"].float_list.value.append(turn)
+        feature["image/mask"].bytes_list.value.append(mask)
+    with tf.io.TFRecordWriter(str(tmp_path / "theirs")) as writer:
+        writer.write(example.SerializeToString(deterministic=True))
+    assert to_record(sample) == (tmp_path / "theirs").read_bytes()
