@@ -1,6 +1,7 @@
 """Names for scenes and classes that are safe to use in file names and never collide."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,18 +13,23 @@ _LONGEST_NAME = 230
 _TILE_NAME = re.compile(r"(?P<scene>.+)__(?P<scale>\d{1,9}(?:\.\d*)?)__(?P<x>\d{1,9})___(?P<y>\d{1,9})")
 
 
+def folded(name: str) -> str:
+    """A name without its letter case, and with each accent in one form: macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
 def unique_names(paths: Sequence[Path], taken: Collection[str] = ()) -> list[str]:
     """Each file's stem or, where stems clash in any letter case, a longer name such as ``north__scene``."""
-    used = {name.casefold() for name in taken}
+    used = {folded(name) for name in taken}
     names: dict[int, str] = {}
     options = [_names_for(path) for path in paths]
     for attempt in range(len(options[0]) if options else 0):
         waiting = {index: choices[attempt] for index, choices in enumerate(options) if index not in names}
-        counts = Counter(name.casefold() for name in waiting.values())
+        counts = Counter(folded(name) for name in waiting.values())
         for index, name in waiting.items():
-            if counts[name.casefold()] == 1 and name.casefold() not in used and len(name.encode()) <= _LONGEST_NAME:
+            if counts[folded(name)] == 1 and folded(name) not in used and len(name.encode()) <= _LONGEST_NAME:
                 names[index] = name
-                used.add(name.casefold())
+                used.add(folded(name))
     return [names.get(index, f"{path.stem[:40]}__{index}") for index, path in enumerate(paths)]
 
 

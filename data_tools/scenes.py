@@ -11,6 +11,7 @@ import shapely
 
 from data_tools.boxes import Bools, Floats, Ints, Shapes
 from data_tools.errors import InputError
+from data_tools.names import folded
 
 NO_SPLIT = ""
 MISSING_IMAGES = "missing images"
@@ -127,7 +128,7 @@ def combine(sources: Sequence[Source]) -> Source:
 
 def class_key(name: str) -> str:
     """What is left of a class name when the ways that tools respell it are ignored."""
-    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "-", folded(name.strip()))
 
 
 def labels_among(names: Sequence[str], classes: Sequence[str]) -> Ints:

@@ -1,7 +1,9 @@
 """The process of the ``tfrsdet`` command, and of ``python -m tfrsdet``."""
 
 import gc
+import io
 import os
+import sys
 
 
 def run() -> int:
@@ -9,6 +11,8 @@ def run() -> int:
     # NumPy and OpenCV each start threads that spin while they wait, for large matrices that never come.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a class's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     from tfrsdet.cli.main import main
 
     status = main()

@@ -65,7 +65,10 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     values = read_yaml(path)
     if "base" not in values:
         return values
-    base = _locate(str(values.pop("base")), path.parent)
+    try:
+        base = _locate(str(values.pop("base")), path.parent)
+    except InputError as error:
+        raise InputError(f"{path}:{line_of(path, ['base'])}: {error}") from None
     return _merged(_read_with_bases(base, (*children, path.resolve())), values)
 
 

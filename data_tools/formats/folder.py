@@ -16,6 +16,7 @@ from data_tools import limits
 from data_tools.boxes import areas
 from data_tools.errors import InputError
 from data_tools.listing import IMAGE_SUFFIXES, list_files, only_images
+from data_tools.names import folded
 from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, split_named
 from data_tools.texts import read_rows
 
@@ -69,7 +70,7 @@ class Folder:
         self.images = only_images(nearby if self.image_root == self.root else list_files(self.image_root))
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for image in self.images:
-            self._by_stem[image.stem.casefold()].append(image)
+            self._by_stem[folded(image.stem)].append(image)
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The files with one of these suffixes, in any letter case."""
@@ -111,7 +112,7 @@ class Folder:
             alike = set(image.parent.parts) & set(label.parent.parts)
             return tail, self.split_of(image) == split, shared, len(alike), image.stem == wanted.stem
 
-        found = self._by_stem.get(wanted.stem.casefold(), [])
+        found = self._by_stem.get(folded(wanted.stem), [])
         if split and not name:  # Another split's image of the same stem is another image.
             found = [image for image in found if self.split_of(image) in (split, NO_SPLIT)]
         if len(found) > 1:

@@ -1,6 +1,7 @@
 """Labels drawn on a map, as in QGIS: polygon layers in any CRS, each over any number of georeferenced scenes."""
 
 import re
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -100,8 +101,12 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
         raise InputError(f"{file}: is XML, or gives its CRS as a link; save the layer as a GeoPackage")
     layers = []
     try:
-        for name in [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]:
-            meta, ids, geometries, columns = pyogrio.raw.read(file, layer=name, force_2d=True, return_fids=True)
+        with warnings.catch_warnings(action="ignore"):  # Reading makes the same complaints.
+            names = [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]
+        for name in names:
+            with warnings.catch_warnings(record=True, action="always") as complaints:
+                meta, ids, geometries, columns = pyogrio.raw.read(file, layer=name, force_2d=True, return_fids=True)
+            folder.notes["faults that GDAL passed over"] += [f"{file}: {each.message}" for each in complaints]
             if not meta["crs"]:
                 raise InputError(f"{file}: layer {name} has no CRS; a Shapefile needs its .prj file beside it")
             shapes = shapely.from_wkb(geometries, on_invalid="fix")
@@ -133,9 +138,9 @@ def _classes(layer: _Layer, class_field: str | None) -> list[str]:
             f"{layer.file}: layer {layer.name} has no field {class_field or 'class'!r}; "
             f"name the one that holds the class with --class-field: {', '.join(layer.fields)}"
         )
-    names = [str(value).strip() if value is not None and value == value else "" for value in fields[chosen]]
+    names = [str(value).strip() if np.isscalar(value) and value == value else "" for value in fields[chosen]]
     if "" in names:
-        raise InputError(f"{layer.where(names.index(''))}: the field {chosen!r} is empty")
+        raise InputError(f"{layer.where(names.index(''))}: the field {chosen!r} is empty, or not one name")
     return names
 
 

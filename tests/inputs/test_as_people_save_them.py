@@ -55,3 +55,9 @@ def test_another_encoding_reads_alike_or_is_named(tmp_path, kind, encoding):
         assert re.search(r":\d+: .*(UTF-8|encoding)", understood)
     else:
         assert understood == read(kind, lay_out(tmp_path / "clean", files))
+
+
+@pytest.mark.parametrize("kind", ["dota", "coco"])
+def test_an_image_whose_accents_macos_took_apart_is_found(tmp_path, kind):
+    (scene,) = read(kind, lay_out(tmp_path, files_of(kind, "caf\u00e9"), "cafe\u0301"))
+    assert scene[:3] == ("caf\u00e9", "", True)

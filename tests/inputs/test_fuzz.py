@@ -1,10 +1,10 @@
-"""A damaged file is read, or gets an ``InputError``. ``TFRSDET_FUZZ`` sets how many of each format are tried."""
+"""A damaged file is read, or gets an error that names it. ``TFRSDET_FUZZ`` sets how many of each format are tried."""
 
+import json
 import os
 import random
 import re
 import warnings
-from contextlib import suppress
 
 import pytest
 
@@ -84,12 +84,15 @@ def damaged(text, chance):
     return "".join(parts)
 
 
-def survives(kind, folder):
-    with suppress(InputError), warnings.catch_warnings(action="error", category=RuntimeWarning):
-        read(kind, folder)
-        if kind not in ("results", "experiment"):
-            inspect(read_sources([folder]))
-    return True
+def complaint(kind, folder):
+    try:
+        with warnings.catch_warnings(action="error", category=RuntimeWarning):
+            read(kind, folder)
+            if kind not in ("results", "experiment"):
+                inspect(read_sources([folder]))
+    except InputError as error:
+        return str(error)
+    return None
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,4 +104,18 @@ def test_random_damage(tmp_path, kind):
         content = damaged(text, random.Random(seed))
         write(tmp_path / path, content)
         print(seed, repr(content[:2000]))
-        assert survives(kind, tmp_path)
+        assert str(tmp_path) in (complaint(kind, tmp_path) or str(tmp_path))
+
+
+def test_a_list_is_no_class(tmp_path):
+    text = files_of("layer", name="SHIP")["labels.geojson"].replace('"SHIP"', "[1, 2]")
+    with pytest.raises(InputError, match="feature 0: the field 'class' is empty, or not one name"):
+        read("layer", lay_out(tmp_path, {"labels.geojson": text}))
+
+
+def test_an_open_ring_is_closed_and_noted(tmp_path):
+    layer = json.loads(files_of("layer")["labels.geojson"])
+    layer["features"][0]["geometry"]["coordinates"][0].pop()
+    source = read_sources([lay_out(tmp_path, {"labels.geojson": json.dumps(layer)})])
+    assert source.object_counts() == {"ship": 1}
+    assert "Non closed ring" in source.notes["faults that GDAL passed over"][0]
