@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from data_tools import limits
 from data_tools.boxes import Floats, smallest_rectangle, to_polygons
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder, Label
@@ -103,6 +104,8 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
     try:
         with warnings.catch_warnings(action="ignore"):  # Reading makes the same complaints.
             names = [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]
+            count = max((pyogrio.read_info(file, layer=name)["features"] for name in names), default=0)
+        limits.check(file, count, limits.FEATURES_IN_A_LAYER, "features in a layer")
         for name in names:
             with warnings.catch_warnings(record=True, action="always") as complaints:
                 meta, ids, geometries, columns = pyogrio.raw.read(file, layer=name, force_2d=True, return_fids=True)

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import cv2
 import numpy as np
@@ -16,8 +17,9 @@ from data_tools.formats.maps import to_geopackage
 from data_tools.rasters import Raster
 from data_tools.samples import read_manifest
 from data_tools.scenes import labels_among
+from data_tools.sources import FORMATS
 from data_tools.synthetic import CLASSES, draw_scene, write_scenes
-from tests.support import UTM, write, write_raster
+from tests.support import UTM, write, write_picture, write_raster
 from tfrsdet.cli.main import build_parser
 from tfrsdet.models.stored import Model, load_model
 
@@ -71,6 +73,15 @@ def test_every_command_in_the_docs_parses():
         build_parser().parse_args(words)
     for words in (words for words in lines if words[0] == "make"):
         subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+
+
+def test_the_label_format_in_the_docs_works(tmp_path, command, monkeypatch):
+    module = ModuleType("boxes")
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.DOTALL)[1], vars(module))
+    monkeypatch.setitem(FORMATS, "boxes", module)
+    write_picture(tmp_path / "a.png")
+    write(tmp_path / "a.boxes", "ship,50,50,30,10,20\n")
+    assert json.loads(command("inspect", tmp_path, "--json").out)["objects"] == {"ship": 1}
 
 
 def test_evaluate_finds_the_held_out_scenes_again(tmp_path, command):

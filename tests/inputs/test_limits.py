@@ -93,6 +93,11 @@ def test_each_is_refused_under_a_cap(tmp_path):
         assert re.search(f"(?s)error: .*{expected}.*status 1", answer), answer
 
 
+def test_a_layer_of_too_many_features_is_refused(tmp_path, command, monkeypatch):
+    monkeypatch.setattr(limits, "FEATURES_IN_A_LAYER", 0)
+    assert "labels.geojson: has 1 features in a layer" in command("inspect", lay_out(tmp_path, files_of("layer"))).err
+
+
 def test_no_file_makes_it_call_a_server(tmp_path, command, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GDAL_HTTP_TIMEOUT", "1")
