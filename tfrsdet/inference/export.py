@@ -31,7 +31,8 @@ def export(model: Model, out: Path) -> None:
         try:
             _save(model, new)
         except tf.errors.OpError as error:
-            raise OSError(f"{out}: cannot be written ({error.message.rpartition('; ')[2]})") from None
+            reason = error.message.rpartition("; ")[2].partition(" [")[0]
+            raise OSError(f"{out}: cannot be written ({reason})") from None
         write_text(new / SAVEDMODEL_INFO, model.info.model_dump_json(indent=1))
         write_text(new / _CLASSES, "".join(f"{name}\n" for name in model.info.classes))
         # No one step replaces a folder. Should the process die between these two, the earlier export is in full view.
