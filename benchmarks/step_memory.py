@@ -28,7 +28,7 @@ def planned_bytes(name: str, precision: str, dump: Path) -> int:
     network.backbone.freeze(train.freeze_stages, train.freeze_backbone_norm)
     batch = [train.accumulate, train.batch]
     targets = Targets(tf.zeros([*batch, OBJECTS, 5]), tf.zeros([*batch, OBJECTS], tf.int32))
-    step = Trainer(network, train, xla=True).step
+    step = Trainer(network, train, xla=True).function
     step.experimental_get_compiler_ir(tf.zeros([*batch, side, side, 3], tf.uint8), targets)(stage="optimized_hlo")
     (report,) = dump.glob("*buffer-assignment.txt")
     return sum(int(size) for size in re.findall(r"^allocation \d+: size (\d+)", report.read_text(), re.MULTILINE))

@@ -10,28 +10,31 @@ from data_tools.scenes import NO_SPLIT, Source
 
 # All but the longest twentieth of the objects are to fit this share of a tile.
 LONG_OBJECTS, SHARE_OF_A_TILE = 95, 0.55
-# Shrinking stops when a tenth of the objects are this thin, because the finest stride is 8 px.
+# No more than a tenth of the objects are to be thinner than the finest stride.
 THIN_OBJECTS, THINNEST = 10, 8.0
+MOST_ENLARGING = 3.0
 SMALLEST_TILE, LARGEST_TILE = 128, 1024
 
 
 class Tiling(NamedTuple):
-    """The factor that scenes are scaled by, then the side of a tile, and the length of the long objects."""
+    """The factor that scenes are scaled by, the side of a tile, and the thin objects' width and long ones' length."""
 
     scale: float
     tile: int
+    thin_objects: float
     long_objects: float
 
 
 def suited_tiling(source: Source, usual: int, longest_image: float) -> Tiling:
-    """Usual tiles, unless objects are too long for them or images too small. Shrinking is cheaper than larger tiles."""
+    """Shrinks for long objects, or enlarges for thin ones, as far as the others allow. Then tiles adapt to the rest."""
     _, _, lengths, widths, _ = _training_boxes(source).T
     length, width = np.percentile(lengths, LONG_OBJECTS), np.percentile(widths, THIN_OBJECTS)
-    scale = min(1.0, math.ceil(20 * max(SHARE_OF_A_TILE * usual / length, THINNEST / width)) / 20)
+    largest, least = SHARE_OF_A_TILE * usual / length, min(THINNEST / width, MOST_ENLARGING)
+    scale = math.ceil(20 * sorted([least, 1.0, largest])[1]) / 20
     needed = 32 * math.floor(scale * length / SHARE_OF_A_TILE / 32)
     tile = min(needed if needed > 1.2 * usual else usual, max(usual, LARGEST_TILE))
     whole_image = max(32 * math.ceil(scale * longest_image / 32), SMALLEST_TILE)
-    return Tiling(scale, min(tile, whole_image), float(length))
+    return Tiling(scale, min(tile, whole_image), float(width), float(length))
 
 
 def fitting_scale(source: Source, window: int) -> float:

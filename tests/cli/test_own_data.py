@@ -98,6 +98,13 @@ def test_evaluate_finds_the_held_out_scenes_again(tmp_path, command):
     assert read_manifest(tmp_path / "records").splits() == ["train"]
 
 
+def test_a_class_that_only_val_has_is_named(tmp_path, command):
+    for split, name in {"train": "ship", "val": "raft"}.items():
+        write_picture(tmp_path / "in" / split / "images" / "a.png")
+        write(tmp_path / "in" / split / "labelTxt" / "a.txt", f"10 10 50 10 50 30 10 30 {name} 0")
+    assert "will not be learnt: raft\n" in command("convert", tmp_path / "in", "--out", tmp_path / "records").err
+
+
 @pytest.mark.parametrize("name", ["yolo-obb", "roboflow-dota"])
 def test_exports_of_other_tools_convert(real_data, tmp_path, command, name):
     assert "so the scale is" in command("convert", real_data / "formats" / name, "--out", tmp_path).err

@@ -76,7 +76,16 @@ def test_a_handful_of_objects_is_all_for_training(tmp_path):
 
 @pytest.mark.parametrize(
     ("length", "width", "image", "expected"),
-    [(60, 20, 4000, (1, 600)), (60, 20, 250, (1, 256)), (660, 100, 4000, (0.5, 600)), (500, 8, 4000, (1, 896))],
+    [
+        (60, 20, 4000, (1, 600)),
+        (60, 20, 250, (1, 256)),
+        (660, 100, 4000, (0.5, 600)),
+        (500, 8, 4000, (1, 896)),
+        (9, 4, 4000, (2, 600)),
+        (3, 1, 100, (3, 320)),
+        (220, 2, 4000, (1.5, 600)),
+        (500, 4, 4000, (1, 896)),
+    ],
 )
 def test_tiles_suit_the_objects_and_the_images(length, width, image, expected):
     source = Source("", [replace(scene_of([[0, 0, length, width, 0]]), split="train")], ("a",))

@@ -75,6 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_convertible(source)
     if our_split := needs_split(source) and arguments.val_share > 0:
         source = _split(source, arguments.val_share, data.seed)
+    _warn_of_untaught(source)
     data = _suited(data, source, sizes, bool(arguments.scales))
 
     colouring = Colouring(bands=arguments.bands, stretch=data.stretch)
@@ -120,9 +121,17 @@ def _split(source: "Source", share: float, seed: int) -> "Source":
     return parted
 
 
+def _warn_of_untaught(source: "Source") -> None:
+    from data_tools.scenes import NO_SPLIT, some_of
+
+    taught = {name for scene in source.scenes if scene.split in (NO_SPLIT, "train") for name in scene.classes}
+    if taught and (untaught := [name for name, n in source.object_counts().items() if n and name not in taught]):
+        logger.warning(f"these classes have no object in train, so they will not be learnt: {some_of(untaught)}")
+
+
 def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]], scaled: bool) -> "DataSettings":
     """The settings, with what they leave to the data."""
-    from data_tools.sizing import LONG_OBJECTS, fitting_scale, suited_tiling
+    from data_tools.sizing import fitting_scale, suited_tiling
 
     if data.fit and not scaled:
         scale = fitting_scale(source, data.fit)
@@ -130,9 +139,9 @@ def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]
         return data.model_copy(update={"scales": (scale,)})
     if data.adapt and data.mode == "tile" and "image width" in sizes:
         longest = max(sizes["image width"] + sizes["image height"])
-        scale, tile, length = suited_tiling(source, data.size, longest)
+        scale, tile, width, length = suited_tiling(source, data.size, longest)
         logger.info(
-            f"{LONG_OBJECTS}% of the objects are up to {length:.0f} px long, and the images up to {longest:.0f} px, "
+            f"Most objects are from {width:.0f} px wide to {length:.0f} px long, and images up to {longest:.0f} px, "
             f"so the scale is {scale:g} and tiles have {tile} px; --scales and --tile choose others"
         )
         return data.model_copy(update={"scales": (scale,), "size": tile, "overlap": tile // 4})

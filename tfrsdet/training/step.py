@@ -1,5 +1,6 @@
 """One optimizer step, as a single ``tf.function`` that XLA can compile, and the state that it changes."""
 
+from functools import cache
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from tfrsdet.training.losses import Losses
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.replicas import Replicas
 from tfrsdet.training.schedule import learning_rate
+from tfrsdet.training.targets import Targets
 
 INITIAL_LOSS_SCALE = 2.0**12
 STEPS_TO_DOUBLE_LOSS_SCALE = 2000
@@ -20,7 +22,7 @@ class Trainer:
     """An optimizer with gradient accumulation, clipping, loss scaling for float16, and a moving average of the weights.
 
     Attributes:
-        step: Takes images [accumulate, batch, size, size, 3] and their truth; returns the mean ``Losses``.
+        function: What ``step`` runs.
         averages: The moving average of each of the network's weights, by path. These are the trained model.
     """
 
@@ -34,12 +36,22 @@ class Trainer:
         self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
         self.finite_streak = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.skipped_in_a_row = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.step = tf.function(self._step, jit_compile=xla)
+        self.function = tf.function(self._step, jit_compile=xla)
         if replicas:
             update = tf.function(self._update, jit_compile=xla)
-            self.step = tf.function(
+            self.function = tf.function(
                 lambda images, truth: update(*replicas.accumulate(network, images, truth, self.loss_scale))
             )
+        self._traced = cache(self.function.get_concrete_function)
+
+    def step(self, images: tf.Tensor, truth: Any) -> Losses:
+        """Takes images [accumulate, batch, size, size, 3] and their truth, and returns the mean losses."""
+        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, (images, truth))
+        if isinstance(truth, Targets):  # A trace takes many seconds, so one serves for any number of objects.
+            first = images.shape[:2]
+            specs = specs[0], Targets(tf.TensorSpec([*first, None, 5]), tf.TensorSpec([*first, None], tf.int32))
+        losses: Losses = self._traced(*specs)(images, truth)
+        return losses
 
     def state(self) -> dict[str, tf.Variable]:
         """Every variable that a resumed run needs, by name."""
