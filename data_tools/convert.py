@@ -30,6 +30,7 @@ def convert(
     workers: Workers,
     extras: Extras = PLAIN,
     our_split: bool = False,
+    our_scale: bool = False,
 ) -> Manifest:
     """Writes the records of every scene that has an image. Scenes without a split go to ``train``.
 
@@ -37,6 +38,7 @@ def convert(
 
     Args:
         our_split: The source does not say what ``val`` is, so the records must.
+        our_scale: As in ``Manifest``.
     """
     check_convertible(source)
     scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
@@ -62,6 +64,7 @@ def convert(
             shards=shards,
             masks=extras.masks,
             held_out=_held_out(shards, plan) if our_split else {},
+            our_scale=our_scale,
         )
         write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
         for file in ours - plan.keys():

@@ -60,6 +60,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
 
     Attributes:
         held_out: If the source had no split, the likeness of each scene in ``val``, and its block there as WKT, if any.
+        our_scale: The scale was chosen from the data, not by the user.
     """
 
     version: int = RECORDS_VERSION
@@ -69,6 +70,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
     shards: tuple[Shard, ...]
     masks: bool = False
     held_out: dict[str, str] = {}
+    our_scale: bool = False
 
     @property
     def trained_on(self) -> set[str]:

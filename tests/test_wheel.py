@@ -17,12 +17,13 @@ def test_the_wheel_works_outside_the_checkout_and_is_quiet(tmp_path):
         "Predicting on",
         "Found in",
         "Read ",
-        "95% of",
+        "Most objects",
         "train: ",
         "val: ",
         "The ",
         "Took ",
         "Training on",
         "warning: not",
+        "warning: these classes",
     )
     assert [line for line in use(environment, tmp_path).splitlines() if not line.startswith(starts)] == []

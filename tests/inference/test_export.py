@@ -63,6 +63,15 @@ def test_a_model_of_resized_images_resizes_in_the_graph(demo, size):
     assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.03)
 
 
+@pytest.mark.parametrize("scale", [0.5, 1.6])
+def test_a_scale_that_convert_chose_is_applied_in_the_graph(demo, scale):
+    model = load_model(demo / "run")
+    model = replace(model, info=model.info.model_copy(update={"scale": scale, "our_scale": True}))
+    image = resize(draw_scene(7002, 256, 200)[0], (round(256 / scale), round(200 / scale)))
+    answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))
+    assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.05)
+
+
 def test_weights_are_stored_once_and_read_back_with_no_python_op(demo):
     exported, model = demo / "savedmodel", load_model(demo / "run")
     assert load_model(exported).digest() == model.digest()

@@ -49,6 +49,8 @@ def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.
     batch, scale = tf.shape(images)[0], tf.constant(1.0)
     if info.framing.mode == "resize":
         images, scale = _resize(images, info.framing.size, MILD_SHRINKING)
+    elif info.our_scale and info.scale != 1:
+        images, scale = _scaled(images, info.scale)
     found = candidates(network, info, images, tf.constant(LOWEST_SCORE))
     kept = suppress(found.boxes, found.scores, found.images * network.classes + found.labels, info.nms_iou)
     return _by_image(found, kept, scale, batch)
@@ -57,8 +59,7 @@ def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.
 def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:
     """Its window has one size, so images are brought to the model's scale. The answer has their ``class_map`` too."""
     size = tf.shape(images)[1:3]
-    longest = tf.cast(tf.round(tf.cast(tf.reduce_max(size), tf.float32) * info.scale), tf.int32)
-    scaled, scale = _resize(images, tf.maximum(longest, 1), 1)
+    scaled, scale = _scaled(images, info.scale)
     margins = [[0, 0], [SCAN_MARGIN] * 2, [SCAN_MARGIN] * 2, [0, 0]]
     scores = network.scan(tf.pad(scaled, margins, constant_values=FILL))
     classes = tf.argmax(scores, -1, tf.int32)
@@ -80,6 +81,11 @@ def _by_image(found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Te
         "labels": by_image(found.labels),
         "count": tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, batch),
     }
+
+
+def _scaled(images: tf.Tensor, factor: float) -> tuple[tf.Tensor, tf.Tensor]:
+    longest = tf.cast(tf.round(tf.cast(tf.reduce_max(tf.shape(images)[1:3]), tf.float32) * factor), tf.int32)
+    return _resize(images, tf.maximum(longest, 1), 1)
 
 
 def _resize(images: tf.Tensor, longest: tf.Tensor | int, bilinear_up_to: float) -> tuple[tf.Tensor, tf.Tensor]:

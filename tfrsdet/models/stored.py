@@ -72,6 +72,7 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
         min_score: The default threshold of ``predict``.
         trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
         held_out: As in the manifest of its records.
+        our_scale: Likewise. Nobody asked for such a scale, so the SavedModel applies it itself.
         steps_to_go: How many steps of its training were still to come.
     """
 
@@ -84,6 +85,7 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     min_score: float = DEFAULT_THRESHOLD
     trained_on: tuple[Likeness, ...] = ()
     held_out: dict[Likeness, str] = {}
+    our_scale: bool = False
     steps_to_go: int = 0
 
     def margins(self, sides: Any) -> Any:
@@ -119,8 +121,8 @@ class Model:
         write_arrays(path, weights, self.info.model_dump_json())
 
     def digest(self) -> str:
-        """Changes with the weights or the description."""
-        digest = hashlib.sha256(self.info.model_dump_json().encode())
+        """Changes with the weights or the description, but not when a later format adds a field."""
+        digest = hashlib.sha256(self.info.model_dump_json(exclude_defaults=True).encode())
         for name in sorted(self.weights):
             digest.update(np.ascontiguousarray(self.weights[name]).data)
         return digest.hexdigest()[:16]

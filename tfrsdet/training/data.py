@@ -70,6 +70,7 @@ class TrainingData:
             resolution=statistics.median(resolutions) / self.zoom if resolutions else None,
             trained_on=tuple(sorted(inherited | own)),
             held_out=unseen,
+            our_scale=self.manifest.our_scale,
         )
 
 
