@@ -50,9 +50,9 @@ def measure(words: Sequence[object], environment: Mapping[str, str] | None = Non
 
 
 def median_latency(predict: Callable[[str], object], folder: str) -> float:
-    """Seconds an image of a folder, after one pass to warm up."""
+    """Seconds an image of a folder, over three passes after one to warm up."""
     images, times = sorted(map(str, Path(folder).iterdir())), []
-    for image in images * 2:
+    for image in images * 4:
         start = time.perf_counter()
         predict(image)
         times.append(time.perf_counter() - start)

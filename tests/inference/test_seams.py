@@ -6,10 +6,12 @@ import pytest
 
 import tfrsdet
 from benchmarks.ceiling import ceiling, through_tiles
+from data_tools.formats.tasks import Rows
 from data_tools.sources import read_sources
 from tests.support import detections, scene_of, write
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.seams import TileDetections, merge_tiles
+from tfrsdet.inference.tile_results import merge_results
 
 LEFT, RIGHT = np.array([0.0, 0, 1024, 1024]), np.array([824.0, 0, 1848, 1024])
 
@@ -75,6 +77,19 @@ def test_merge_mends_a_cut_box(tmp_path, command, options, right):
     write(tmp_path / "tiles" / "Task1_ship.txt", "\n".join(rows))
     command("merge", tmp_path / "tiles", "--out", tmp_path / "out", "--task2", *options)
     assert (tmp_path / "out" / "Task2_ship.txt").read_text() == f"s 0.9 900.00 485.00 {right}.00 515.00\n"
+
+
+@pytest.mark.parametrize("part", [7, 100])
+def test_merging_in_parts_changes_nothing(monkeypatch, part):
+    random = np.random.default_rng(part)
+    polygons = to_polygons(random.uniform((0, 0, 20, 8, -90), (150, 150, 60, 20, 90), (400, 5)))
+    found = Detections(polygons, random.random(400), random.integers(2, size=400), ("a", "b"))
+    rows = Rows([f"P{n // 2}__1__{n % 2 * 50}___0" for n in range(20)], random.integers(20, size=400), found)
+    whole = merge_results(rows, 0.1, mend=False)
+    monkeypatch.setattr("tfrsdet.inference.tile_results.PART", part)
+    parted = merge_results(rows, 0.1, mend=False)
+    assert 100 < len(whole.found) < 400
+    np.testing.assert_equal((parted.owners, parted.found.polygons), (whole.owners, whole.found.polygons))
 
 
 def test_merge_reproduces_the_devkits_counts(real_data, tmp_path, command):
