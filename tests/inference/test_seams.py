@@ -6,6 +6,8 @@ import pytest
 
 import tfrsdet
 from benchmarks.ceiling import ceiling, through_tiles
+from data_tools.boxes import to_polygons
+from data_tools.detections import Detections
 from data_tools.formats.tasks import Rows
 from data_tools.sources import read_sources
 from tests.support import detections, scene_of, write
