@@ -11,6 +11,7 @@ import tensorflow as tf
 from data_tools import records
 from data_tools.framing import FILL
 from data_tools.samples import Manifest
+from data_tools.workers import core_count
 from tfrsdet.settings import Experiment
 from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
 from tfrsdet.training.data import TrainingData
@@ -98,6 +99,9 @@ def batches(
         padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))
         return dataset.padded_batch(count, padding_values=padding, drop_remainder=True)
 
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Closing a pipeline can wait a minute for the tuner's thread to wake.
+
     # Plans are made a stretch at a time, because tf.data can deadlock on closing if it calls back into Python.
     steps = math.ceil(VIEWS_PLANNED_AT_ONCE / (train.batch * len(share)))
     for first in itertools.count(first_step, steps):
@@ -105,8 +109,8 @@ def batches(
         positions = np.add.outer(numbers * train.batch, np.arange(train.batch)).ravel().tolist()
         plans = zip(*(_plan(position, order, experiment, size) for position in positions), strict=True)
         chosen = tf.data.Dataset.from_tensor_slices(_Plan(*map(np.array, plans)))
-        views = chosen.map(prepare, tf.data.AUTOTUNE, deterministic=True)
-        yield from stacked(stacked(views, train.batch), len(share)).prefetch(2)
+        views = chosen.map(prepare, core_count(), deterministic=True)
+        yield from stacked(stacked(views, train.batch), len(share)).prefetch(2).with_options(options)
 
 
 def pad_to_bucket(targets: Targets) -> Targets:
