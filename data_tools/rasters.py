@@ -123,7 +123,8 @@ class Raster:
         if self._photo is None:
             pixels = self._render(None, shape, Resampling.nearest)
         else:
-            pixels = resize(self._photo, shape[::-1], bilinear_up_to=np.inf)
+            # Two cheap steps come near to the averaging with which GDAL thins a JPEG.
+            pixels = resize(resize(self._photo, self._shape_within(2 * max(shape))[::-1], np.inf), shape[::-1])
         if self._orientation:
             transpose, row_step, column_step = self._orientation
             pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step])
