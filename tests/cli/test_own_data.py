@@ -76,6 +76,15 @@ def test_every_command_in_the_docs_parses():
         subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
 
 
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / (path or page.name)
+            assert target.exists(), (page, path)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], page
+
+
 def test_the_label_format_in_the_docs_works(tmp_path, command, monkeypatch):
     module = ModuleType("boxes")
     exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.DOTALL)[1], vars(module))
