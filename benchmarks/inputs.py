@@ -18,6 +18,12 @@ from data_tools.sources import read_sources
 from data_tools.synthetic import CLASSES, draw_scene
 
 MOSAIC, MOSAIC_CELL = (6000, 4000), (600, 400)
+# The devkit scores these, and no others.
+DOTA_CLASSES = (
+    *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle", "large-vehicle", "ship"),
+    *("tennis-court", "basketball-court", "storage-tank", "soccer-ball-field", "roundabout", "harbor"),
+    *("swimming-pool", "helicopter"),
+)
 
 
 def lay_out(data: Path | None, work: Path) -> None:
@@ -32,7 +38,7 @@ def lay_out(data: Path | None, work: Path) -> None:
     else:
         photos, scenes = drawn(work / "drawn", 60, 1170, 800), drawn(work / "drawn-large", 12, 1800, 1500)
         ships = [replace(scene, name=f"{scene.name}-{copy}") for copy in range(4) for scene in photos]
-        write_results(work, 460)
+        write_results(work, 460, DOTA_CLASSES)
     (work / "photos").mkdir()
     for scene in photos:
         shutil.copy(scene.image, work / "photos")
@@ -79,18 +85,18 @@ def write_both_ways(folder: Path, scenes: Sequence[Scene]) -> None:
     write_text(folder / "yolo" / "data.yaml", f"train: images/train\nval: images/train\nnames: {classes}\n")
 
 
-def write_results(folder: Path, count: int) -> None:
+def write_results(folder: Path, count: int, classes: tuple[str, ...] = CLASSES) -> None:
     """Labels of ``count`` scenes of 60 objects, with three noisy detections of each: by scene, and by tile."""
     random, by_scene, by_tile = np.random.default_rng(0), {}, {}
     for name in (f"P{index:05}" for index in range(count)):
         polygons = to_polygons(random.uniform((50, 50, 20, 8, -90), (950, 950, 90, 20, 90), (60, 5)))
-        labels = random.integers(len(CLASSES), size=60)
-        names = tuple(CLASSES[label] for label in labels)
+        labels = random.integers(len(classes), size=60)
+        names = tuple(classes[label] for label in labels)
         dota.write_labels(folder / "labels" / f"{name}.txt", Scene(name, "", None, polygons, names, np.zeros(60, bool)))
         noisy = polygons.repeat(3, 0) + random.normal(0, 2, (180, 1, 2))
-        by_scene[name] = found = Detections(noisy, random.random(180), labels.repeat(3), CLASSES)
+        by_scene[name] = found = Detections(noisy, random.random(180), labels.repeat(3), classes)
         by_tile |= {f"{name}__1__{x}___0": found[x::3].moved(offset=np.array([-x, 0])) for x in range(3)}
     for name, results in {"results": by_scene, "tile-results": by_tile}.items():
-        for file, content in tasks.to_files(1, tasks.Rows.of(results, CLASSES)):
+        for file, content in tasks.to_files(1, tasks.Rows.of(results, classes)):
             if file.endswith(".txt"):
                 write_bytes(folder / name / file, content)
