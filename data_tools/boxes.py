@@ -6,6 +6,9 @@ down. ``w >= h``. The angle is in degrees in [-90, 90), from +x to the long side
     +--------> x        (50, 20, 40, 10, 0) spans x 30 to 70 and y 15 to 25.
     |  `.  ) angle      At 30 degrees, its right end dips on the screen.
     v y   `.
+
+A heading stands beside a box: degrees in [0, 360) in the same sense, from the centre to the middle of the front edge,
+or NaN where it is not known. That edge can be any of the four, as a plane may be wider than it is long.
 """
 
 from typing import Any
@@ -52,6 +55,24 @@ def to_polygons(boxes: ArrayLike) -> Floats:
     array = as_boxes(boxes)
     corners: Floats = (_UNIT_CORNERS * array[:, None, 2:4]) @ axes(array) + array[:, None, :2]
     return corners
+
+
+def first_edge_headings(polygons: Floats) -> Floats:
+    """The heading of each of [n, 4, 2] quadrilaterals whose first two corners are its front."""
+    x, y = (polygons[:, 0] + polygons[:, 1] - polygons[:, 2] - polygons[:, 3]).T
+    return np.asarray(np.round(np.degrees(np.arctan2(y, x)), 6) % 360)
+
+
+def front_first(polygons: Floats, headings: Floats) -> Floats:
+    """[n, 4, 2] rectangles with their corners clockwise, from the edge that faces each heading. NaN changes nothing."""
+    known = np.flatnonzero(~np.isnan(headings))
+    corners = polygons[known]
+    (x1, y1), (x2, y2) = (corners[:, 2] - corners[:, 0]).T, (corners[:, 3] - corners[:, 1]).T
+    corners = np.where((x1 * y2 < y1 * x2)[:, None, None], corners[:, ::-1], corners)
+    quarter_turns = np.rint((headings[known] - first_edge_headings(corners)) / 90).astype(int)
+    result = polygons.copy()
+    result[known] = np.take_along_axis(corners, (quarter_turns[:, None, None] + np.arange(4)[:, None]) % 4, 1)
+    return result
 
 
 def enclose(points: Floats, angles: Floats) -> Floats:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from data_tools.boxes import Bools, Floats, Ints, Shapes
+from data_tools.boxes import Bools, Floats, Ints, Shapes, first_edge_headings
 from data_tools.errors import InputError
 from data_tools.names import folded
 
@@ -32,6 +32,11 @@ class Scene:
         outlines: [n] shapes that are finer than the quadrilaterals, where the labels have them.
         cutout: Whether the image's transparent pixels are background, rather than missing.
         held_out: Whether ``area`` is a block that was kept from training, although the rest of the image was not.
+        fronts: [n], whether a polygon's corners are in the order in which they were drawn, so that the first two may
+            be the object's front. None if no polygon's are.
+        ignored: [m, 4, 2] regions, such as crowds, that are neither objects nor background.
+        labelled: The ``class_key`` of each class that its source labels, or None for all. Objects of other classes
+            may be in the image without a label.
     """
 
     name: str
@@ -46,6 +51,18 @@ class Scene:
     outlines: Shapes | None = None
     cutout: bool = False
     held_out: bool = False
+    fronts: Bools | None = None
+    ignored: Floats = field(default_factory=lambda: np.empty((0, 4, 2)))
+    labelled: frozenset[str] | None = None
+
+    @property
+    def headings(self) -> Floats:
+        """[n]: the direction of each object's first edge from its centre, or NaN where that edge means nothing."""
+        return np.where(False if self.fronts is None else self.fronts, first_edge_headings(self.polygons), np.nan)
+
+    def labels_all_of(self, classes: Sequence[str]) -> Bools:
+        """For each class, whether every object of it in the image has a label."""
+        return np.array([self.labelled is None or class_key(name) in self.labelled for name in classes], bool)
 
     @property
     def shapes(self) -> Shapes:
@@ -55,9 +72,9 @@ class Scene:
     def keeping(self, mask: Bools) -> "Scene":
         """The scene with only the marked objects."""
         classes = tuple(name for name, kept in zip(self.classes, mask, strict=True) if kept)
-        outlines = None if self.outlines is None else self.outlines[mask]
+        outlines, fronts = (None if values is None else values[mask] for values in (self.outlines, self.fronts))
         polygons, difficult = self.polygons[mask], self.difficult[mask]
-        return replace(self, polygons=polygons, classes=classes, difficult=difficult, outlines=outlines)
+        return replace(self, polygons=polygons, classes=classes, difficult=difficult, outlines=outlines, fronts=fronts)
 
 
 class Notes(defaultdict[str, list[str]]):

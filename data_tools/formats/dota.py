@@ -18,6 +18,8 @@ _UPRIGHT = re.compile("hbb|task2|reclabel")
 _NOT_LABELS = re.compile(f"{_UPRIGHT.pattern}|^meta$|^imagesets$")
 _NOT_LABEL_FILES = re.compile(r"(readme|licen[cs]e|task[12]_).*|classes|labels|notes|train|val|valid|trainval|test")
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
+# The flag of a box that a tool cut or drew anew, so that its first edge is no longer the front.
+_REDRAWN = 2
 _VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)")
 
 
@@ -87,7 +89,7 @@ def _parse_row(row: str, where: str) -> Label:
     words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 else (fields[8:], "0")
     if not words or not flag.isdecimal() or (len(words) > 1 and any(map(is_number, words))):
         raise InputError(f"{where}: expected 'x1 y1 x2 y2 x3 y3 x4 y4 class difficult', but found {row[:100]!r}")
-    return Label(parse_numbers(fields[:8], where), " ".join(words), int(flag) > 0, where)
+    return Label(parse_numbers(fields[:8], where), " ".join(words), int(flag) > 0, where, front=int(flag) < _REDRAWN)
 
 
 def write_labels(path: Path, scene: Scene) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, takewhile
 from pathlib import Path
@@ -17,7 +17,7 @@ from data_tools.boxes import areas
 from data_tools.errors import InputError
 from data_tools.listing import IMAGE_SUFFIXES, list_files, only_images
 from data_tools.names import folded
-from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, split_named
+from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, class_key, split_named
 from data_tools.texts import read_rows
 
 _ARCHIVE_SUFFIXES = frozenset({".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"})
@@ -45,13 +45,21 @@ class ReadOptions:
 
 
 class Label(NamedTuple):
-    """One object as a file gives it. ``where`` is the file and line, for messages."""
+    """One object as a file gives it.
+
+    Attributes:
+        where: The file and line, for messages.
+        front: The corners are in the order in which they were drawn, so the first two may be the object's front.
+        ignored: It is a region, such as a crowd, that is neither an object nor background.
+    """
 
     corners: ArrayLike
     name: str
     difficult: bool
     where: str
     outline: shapely.Geometry | None = None
+    front: bool = False
+    ignored: bool = False
 
 
 class Folder:
@@ -149,20 +157,28 @@ class Folder:
         usable = areas(polygons) > 1e-6
         self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]
         split = split or (self.split_of(image) if image else NO_SPLIT)
-        scene = Scene(name, split, image, polygons, tuple(label.name for label in labels), difficult)
+        fronts = np.array([label.front for label in labels], bool)
+        ignored = np.array([label.ignored for label in labels], bool)
+        names = tuple(label.name for label in labels)
+        scene = Scene(name, split, image, polygons, names, difficult, fronts=fronts, ignored=polygons[usable & ignored])
         if any(label.outline for label in labels):
             outlines = [label.outline or plain for label, plain in zip(labels, scene.shapes, strict=True)]
             scene = replace(scene, outlines=np.array(outlines, object))
-        return scene.keeping(usable)
+        return scene.keeping(usable & ~ignored)
 
-    def source(self, description: str, scenes: list[Scene], order: Iterable[str] = ()) -> Source:
-        """The finished source. Classes that occur come in the given order, and any others after them by name."""
+    def source(self, description: str, scenes: list[Scene], order: Collection[str] = ()) -> Source:
+        """The finished source. Classes that occur come in the given order, and any others after them by name.
+
+        It labels the classes that occur and those in ``order``. A source with no object at all is empty ground.
+        """
         present = {name for scene in scenes for name in scene.classes}
         limits.check(self.path, len(present), limits.MOST_CLASSES, "classes")
         classes = dict.fromkeys([*(name for name in order if name in present), *sorted(present)])
         used = {scene.image.stem for scene in scenes if scene.image}
         self.notes["images left out for having no labels"] += [str(i) for i in self.images if i.stem not in used]
         self.notes["archives that seem not to be extracted"] += map(str, self.unextracted())
+        labelled = frozenset(map(class_key, [*present, *order])) if present else None
+        scenes = [replace(scene, labelled=labelled) for scene in scenes]
         return Source(f"{self.path}: {description}", scenes, tuple(classes), self.notes)
 
     def unextracted(self) -> list[Path]:

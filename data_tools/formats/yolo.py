@@ -83,7 +83,7 @@ def _parse_row(row: str, where: str, names: dict[int, str]) -> Label:
         )
     if max(map(abs, corners)) > _LARGEST_SHARE:
         raise InputError(f"{where}: YOLO coordinates run from 0 to 1, but these look like pixels")
-    return Label(corners, names.get(int(index), str(int(index))), False, where)
+    return Label(corners, names.get(int(index), str(int(index))), False, where, front=True)
 
 
 def to_text(found: Detections, image_size: tuple[int, int]) -> str:
