@@ -20,14 +20,15 @@ def planned_bytes(name: str, precision: str, dump: Path) -> int:
     from tfrsdet.experiment_files import load_experiment
     from tfrsdet.models.building import new_network
     from tfrsdet.training.step import Trainer
-    from tfrsdet.training.targets import Targets
+    from tfrsdet.training.targets import Targets, Truth
 
     experiment = load_experiment(name)
     train, side = experiment.train, experiment.augment.crop or experiment.data.size
     network = new_network(experiment.network, CLASSES, precision)
     network.backbone.freeze(train.freeze_stages, train.freeze_backbone_norm)
     batch = [train.accumulate, train.batch]
-    targets = Targets(tf.zeros([*batch, OBJECTS, 5]), tf.zeros([*batch, OBJECTS], tf.int32))
+    objects = Targets(tf.zeros([*batch, OBJECTS, 5]), tf.zeros([*batch, OBJECTS], tf.int32), tf.zeros([*batch, OBJECTS]))
+    targets = Truth(objects, tf.ones([*batch, CLASSES], tf.bool))
     step = Trainer(network, train, xla=True).function
     step.experimental_get_compiler_ir(tf.zeros([*batch, side, side, 3], tf.uint8), targets)(stage="optimized_hlo")
     (report,) = dump.glob("*buffer-assignment.txt")

@@ -31,6 +31,7 @@ def convert(
     extras: Extras = PLAIN,
     our_split: bool = False,
     our_scale: bool = False,
+    headings: tuple[str, ...] = (),
 ) -> Manifest:
     """Writes the records of every scene that has an image. Scenes without a split go to ``train``.
 
@@ -39,6 +40,7 @@ def convert(
     Args:
         our_split: The source does not say what ``val`` is, so the records must.
         our_scale: As in ``Manifest``.
+        headings: Likewise.
     """
     check_convertible(source)
     scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
@@ -65,6 +67,7 @@ def convert(
             masks=extras.masks,
             held_out=_held_out(shards, plan) if our_split else {},
             our_scale=our_scale,
+            headings=headings,
         )
         write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
         for file in ours - plan.keys():

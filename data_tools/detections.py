@@ -1,12 +1,12 @@
 """What was found in one image."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from data_tools.boxes import Bools, Floats, Ints, Pixels, from_polygons
+from data_tools.boxes import Bools, Floats, Ints, Pixels, first_edge_headings, from_polygons
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Detections:
         labels: [n] indices into ``classes``.
         classes: The names of all classes that were looked for.
         class_map: From the scanning network, [height, width]: 0 for background, or one more than each pixel's label.
+        heading_classes: The classes that have headings. Their corners run clockwise, with the front edge first.
     """
 
     polygons: Floats
@@ -26,21 +27,29 @@ class Detections:
     labels: Ints
     classes: tuple[str, ...]
     class_map: Pixels | None = None
+    heading_classes: tuple[str, ...] = ()
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
-        """All the parts' objects, in order."""
+        """All the parts' objects, in order. The parts are from one model."""
         return cls(
             np.concatenate([np.empty((0, 4, 2)), *(part.polygons for part in parts)]),
             np.concatenate([np.empty(0), *(part.scores for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.labels for part in parts)]),
             classes,
+            heading_classes=parts[0].heading_classes if parts else (),
         )
 
     @cached_property
     def boxes(self) -> Floats:
         """[n, 5]: (cx, cy, w, h, angle), with ``w >= h`` and the angle in degrees in [-90, 90)."""
         return from_polygons(self.polygons)
+
+    @property
+    def headings(self) -> Floats:
+        """[n] degrees in [0, 360), from +x toward +y, in which each object points; NaN where that is not known."""
+        known = np.array([name in self.heading_classes for name in self.classes], bool)
+        return np.where(known[self.labels], first_edge_headings(self.polygons), np.nan)
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +66,8 @@ class Detections:
         """The objects with each corner at ``corner * scale + offset``."""
         return replace(self, polygons=self.polygons * scale + offset)
 
-    def above(self, min_score: float) -> "Detections":
-        """The objects that score at least ``min_score``."""
+    def above(self, min_score: float | Mapping[str, float]) -> "Detections":
+        """The objects that score at least ``min_score``, which may differ by class."""
+        if isinstance(min_score, Mapping):
+            return self[self.scores >= np.array([min_score[name] for name in self.classes])[self.labels]]
         return self[self.scores >= min_score]

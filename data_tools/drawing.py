@@ -13,6 +13,7 @@ from data_tools.rasters import Raster, fitted_size, resize
 LARGEST_SIDE, SMALLEST_SIDE = 4096, 512
 MOST_CAPTIONS = 40
 _TOO_SMALL_TO_SEE = 8
+_LONGEST_POINT = 9
 _SUBPIXEL_BITS = 4
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _COLOURS = (
@@ -26,20 +27,33 @@ _COLOURS = (
     (255, 70, 70),
     (190, 255, 130),
     (90, 160, 255),
+    (255, 190, 190),
+    (0, 190, 150),
+    (200, 70, 255),
+    (200, 170, 90),
+    (150, 150, 150),
 )
 
 
 def picture(raster: Raster, found: Detections) -> bytes:
-    """A JPEG of the scene with its boxes and a legend. Objects too small to see on a shrunken scene get a ring."""
+    """A JPEG of the scene with its boxes and a legend.
+
+    A box with a heading has a point on its front edge. Objects too small to see on a shrunken scene get a ring.
+    """
     canvas = raster.read(LARGEST_SIDE).copy()
     if max(canvas.shape) < SMALLEST_SIDE:
         canvas = resize(canvas, fitted_size(raster.size, SMALLEST_SIDE))
     shown = found.moved(np.divide(canvas.shape[1::-1], raster.size))
     unit = max(1.0, max(canvas.shape) / 1200)
-    for polygon, box, label in zip(shown.polygons, shown.boxes, shown.labels, strict=True):
-        draw_outlines(canvas, polygon[None], colour_of(label), min(round(unit + 0.4), 2))
-        if box[2] < _TOO_SMALL_TO_SEE * unit and max(raster.size) > LARGEST_SIDE:
-            centre = round(box[0]), round(box[1])
+    thickness, pointing = min(round(unit + 0.4), 2), np.isfinite(shown.headings)
+    for label in np.unique(shown.labels).tolist():
+        draw_outlines(canvas, shown.polygons[shown.labels == label], colour_of(label), thickness)
+        points = _front_points(shown.polygons[(shown.labels == label) & pointing], _LONGEST_POINT * unit)
+        for point in points:
+            fill_polygon(canvas, point, np.array(colour_of(label)))
+    if max(raster.size) > LARGEST_SIDE:
+        tiny = shown[shown.boxes[:, 2] < _TOO_SMALL_TO_SEE * unit]
+        for centre, label in zip(tiny.polygons.mean(1).round().astype(int).tolist(), tiny.labels, strict=True):
             cv2.circle(canvas, centre, round(_TOO_SMALL_TO_SEE * unit), colour_of(label), 1, cv2.LINE_AA)
     if len(shown) <= MOST_CAPTIONS:
         for polygon, label, score in zip(shown.polygons, shown.labels, shown.scores, strict=True):
@@ -67,6 +81,14 @@ def fixed_point(corners: Floats) -> np.ndarray:
 def colour_of(label: int) -> tuple[int, int, int]:
     """A class's RGB colour."""
     return _COLOURS[label % len(_COLOURS)]
+
+
+def _front_points(polygons: Floats, longest: float) -> Floats:
+    """[n, 3, 2]: a triangle that stands on the middle of each polygon's first edge, and points outward."""
+    middle, half_edge = polygons[:, :2].mean(1), (polygons[:, 1] - polygons[:, 0]) / 2
+    half_edge *= np.minimum(0.7, longest / np.maximum(np.linalg.norm(half_edge, axis=1, keepdims=True), 1e-9))
+    outward = half_edge[:, ::-1] * (1, -1)
+    return np.stack([middle - half_edge, middle + 1.3 * outward, middle + half_edge], 1)
 
 
 def _caption(canvas: Pixels, text: str, corner: Floats, colour: tuple[int, int, int], unit: float) -> None:

@@ -1,6 +1,7 @@
 """Gives tiles of a scene their objects and masks, which makes them samples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -28,6 +29,9 @@ class Labeller:
         self.scene, self.scale, self.turn = scene, scale, turn
         self.rotation: Floats = axes(np.array([[0, 0, 0, 0, turn]], np.float64))[0]
         self.cutter = ObjectCutter(self._moved(scene.polygons), None if turn else size)
+        self.ignored = ObjectCutter(self._moved(scene.ignored), None)
+        self.headings = replace(scene, polygons=self._moved(scene.polygons)).headings
+        self.unlabelled = np.flatnonzero(~scene.labels_all_of(classes))
         self.labels = np.array([classes.index(name) for name in scene.classes], np.int64)
         self.outlines = shapely.transform(scene.shapes, self._moved) if masks else None
         self.area = scene.area
@@ -55,6 +59,9 @@ class Labeller:
             labels=labels,
             difficult=self.scene.difficult[pieces.indices] | (pieces.visible <= WHOLE_ABOVE),
             visible=pieces.visible,
+            headings=self.headings[pieces.indices],
+            ignored=self.ignored.within(window).boxes,
+            unlabelled=self.unlabelled,
             turn=self.turn,
             mask=mask,
         )

@@ -21,14 +21,17 @@ def to_record(sample: Sample) -> bytes:
     """One record. A TFRecord file is any number of them, end to end."""
     features = {
         "image/encoded": _bytes(sample.image),
+        "image/ignored/rbox": _floats(sample.ignored) if len(sample.ignored) else b"",
         "image/mask": sample.mask and _bytes(sample.mask),
         "image/object/class/label": _integers(sample.labels.tolist()),
         "image/object/difficult": _integers(sample.difficult.tolist()),
+        "image/object/heading": b"" if np.isnan(sample.headings).all() else _floats(sample.headings),
         "image/object/rbox": _floats(sample.boxes),
         "image/object/visible": _floats(sample.visible),
         "image/placement": _floats(sample.placement),
         "image/source_id": _bytes(sample.scene.encode()),
         "image/turn": _floats(sample.turn) if sample.turn else b"",
+        "image/unlabelled": _integers(sample.unlabelled.tolist()) if len(sample.unlabelled) else b"",
     }
     entries = (_field(1, _field(1, key.encode()) + _field(2, value)) for key, value in features.items() if value)
     example = _field(1, b"".join(entries))

@@ -18,6 +18,9 @@ _SCHEMA = {
     "image/object/class/label": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
     "image/object/difficult": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
     "image/object/visible": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+    "image/object/heading": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+    "image/ignored/rbox": tf.io.FixedLenSequenceFeature([5], tf.float32, allow_missing=True),
+    "image/unlabelled": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
     "image/mask": tf.io.FixedLenFeature([], tf.string, default_value=""),
 }
 
@@ -32,12 +35,16 @@ class Record(NamedTuple):
     labels: tf.Tensor
     difficult: tf.Tensor
     visible: tf.Tensor
+    headings: tf.Tensor
+    ignored: tf.Tensor
+    unlabelled: tf.Tensor
     mask: tf.Tensor
 
 
 def parse(serialised: tf.Tensor) -> Record:
     """Decodes one example."""
     values = tf.io.parse_single_example(serialised, _SCHEMA)
+    headings, count = values["image/object/heading"], tf.size(values["image/object/class/label"])
     return Record(
         values["image/source_id"],
         tf.io.decode_jpeg(values["image/encoded"], 3, dct_method="INTEGER_ACCURATE"),
@@ -46,6 +53,9 @@ def parse(serialised: tf.Tensor) -> Record:
         tf.cast(values["image/object/class/label"], tf.int32),
         values["image/object/difficult"] > 0,
         values["image/object/visible"],
+        tf.pad(headings, [[0, count - tf.size(headings)]], constant_values=np.nan),
+        values["image/ignored/rbox"],
+        tf.cast(values["image/unlabelled"], tf.int32),
         values["image/mask"],
     )
 
@@ -61,11 +71,13 @@ class Index:
     Attributes:
         labels: The labels of each example's objects.
         boxes: Their boxes.
+        with_headings: The labels of which some object has a heading.
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.labels: list[Ints] = []
         self.boxes: list[Floats] = []
+        self.with_headings: set[int] = set()
         places = []
         for number, path in enumerate(paths):
             start, end = HEADER_BYTES, path.stat().st_size
@@ -75,6 +87,8 @@ class Index:
                 feature = tf.train.Example.FromString(example).features.feature
                 self.labels.append(np.array(feature["image/object/class/label"].int64_list.value, np.int64))
                 self.boxes.append(np.reshape(feature["image/object/rbox"].float_list.value, (-1, 5)))
+                known = np.flatnonzero(np.isfinite(feature["image/object/heading"].float_list.value))
+                self.with_headings.update(self.labels[-1][known].tolist())
         self._paths, self._places = tf.constant(list(map(str, paths))), tf.constant(places, tf.int64)
 
     def read(self, number: tf.Tensor) -> tf.Tensor:

@@ -11,7 +11,7 @@ from data_tools.framing import Framing
 from data_tools.texts import read_json
 
 MANIFEST = "records.json"
-RECORDS_VERSION = 1
+RECORDS_VERSION = 2
 
 
 class Sample(NamedTuple):
@@ -22,6 +22,9 @@ class Sample(NamedTuple):
         image: JPEG bytes.
         placement: (x, y, sx, sy): a point of the scene is scaled by (sx, sy), turned, and moved by -(x, y).
         visible: The share of each object that lies in the sample.
+        headings: Of each object whose first edge may be its front, and NaN for the others.
+        ignored: [m, 5] boxes around what is neither object nor background.
+        unlabelled: The classes that its source does not label.
         turn: Degrees about the origin, in the sense of a box's angle.
         mask: If asked for, PNG bytes: 0 for background, or one more than the label of the object at each pixel.
     """
@@ -33,6 +36,9 @@ class Sample(NamedTuple):
     labels: Ints
     difficult: Bools
     visible: Floats
+    headings: Floats
+    ignored: Floats
+    unlabelled: Ints
     turn: float = 0.0
     mask: bytes = b""
 
@@ -61,6 +67,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
     Attributes:
         held_out: If the source had no split, the likeness of each scene in ``val``, and its block there as WKT, if any.
         our_scale: The scale was chosen from the data, not by the user.
+        headings: The classes whose first edge was said to be their front.
     """
 
     version: int = RECORDS_VERSION
@@ -71,6 +78,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
     masks: bool = False
     held_out: dict[str, str] = {}
     our_scale: bool = False
+    headings: tuple[str, ...] = ()
 
     @property
     def trained_on(self) -> set[str]:
@@ -92,7 +100,7 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         raise InputError(f"{folder}: no finished records here ({MANIFEST} is missing); make them with tfrsdet convert")
     values = read_json(path)
-    if isinstance(values, dict) and values.get("version") != RECORDS_VERSION:
+    if isinstance(values, dict) and values.get("version") not in range(1, RECORDS_VERSION + 1):
         raise InputError(f"{path}: records of format {values.get('version')} need a newer tfrsdet")
     try:
         return Manifest.model_validate(values)

@@ -38,11 +38,19 @@ def longest_side(framing: Framing) -> int:
 
 
 class Extras(NamedTuple):
-    """Whether samples get masks, and the step in degrees and the seed if training scenes become turned fragments."""
+    """What records may have besides plain tiles.
+
+    Attributes:
+        masks: Samples get masks.
+        turn: Training scenes become fragments, turned in steps of so many degrees.
+        seed: Of those fragments.
+        reduced: A scene that is larger than a tile is also tiled after shrinking by this factor.
+    """
 
     masks: bool = False
     turn: float | None = None
     seed: int = 0
+    reduced: float | None = None
 
 
 class Summary(NamedTuple):
@@ -72,9 +80,10 @@ class SceneJob:
         """Changes with anything that the samples depend on."""
         scene = self.scene
         labels = scene.polygons.tobytes(), scene.classes, scene.difficult.tobytes(), scene.area and scene.area.wkb
-        settings = self.classes, self.framing, self.scales, RECORDS_VERSION
-        extras = [self.extras, shapely.to_wkb(scene.shapes).tolist()] if self.extras.masks or self.extras.turn else []
-        return fingerprint(scene.name, scene.resolution, file_stamp(self.image), labels, settings, *extras)
+        details = scene.headings.tobytes(), scene.ignored.tobytes(), scene.labels_all_of(self.classes).tobytes()
+        outlines = shapely.to_wkb(scene.shapes).tolist() if self.extras.masks else None
+        settings = self.classes, self.framing, self.scales, self.extras, RECORDS_VERSION
+        return fingerprint(scene.name, scene.resolution, file_stamp(self.image), labels, details, outlines, settings)
 
     @property
     def records(self) -> Path:
@@ -110,7 +119,10 @@ class SceneJob:
         if self.framing.mode == "resize":
             yield from self._label(*self._whole(raster), raster)
             return
-        for scale in self.scales:
+        scales = list(self.scales)
+        if self.extras.reduced and max(raster.size) * min(scales) > self.framing.size:
+            scales.append(self.extras.reduced * min(scales))
+        for scale in scales:
             grid = Grid.over(raster, scale * raster.square_scale(), self.framing.size, self.framing.overlap)
             if self.extras.turn and self.scene.split in (NO_SPLIT, "train"):
                 turns = [self._labeller(grid, raster, turn) for turn in np.arange(0, 360, self.extras.turn).tolist()]

@@ -1,5 +1,13 @@
-# The last two stages of the shipped model `aerial`: the light network on 1024 px tiles. See docs/models.md.
+# The shipped model `aerial`. See docs/models.md.
 base: hrsc_light
-data: {mode: tile, size: 1024, overlap: 256}
-augment: {crop: 352, scale: [0.6, 1.25], shift: 0.05, focus: 0.7, mosaic: 0.4, weather: 0.1}
-train: {steps: 2400, batch: 16, balance: true, rate: 1.2e-3, warmup: 50, validate_every: 800}
+data:
+  mode: tile
+  size: 768
+  overlap: 256
+  reduced: 0.4
+  classes: [plane, ship, storage-tank, baseball-diamond, tennis-court, basketball-court, ground-track-field, harbor,
+            bridge, large-vehicle, small-vehicle, helicopter, roundabout, soccer-ball-field, swimming-pool]
+  headings: [plane, ship, large-vehicle, small-vehicle, helicopter]
+augment: {crop: 512, scale: [0.55, 1.5], shift: 0.05, colour: 0.25, focus: 0.7, mosaic: 0.6, weather: 0.05, sensor: 0.35}
+train: {steps: 30000, batch: 64, balance: 0.6, rate: 3.0e-3, warmup: 300, average: 0.999, validate_every: 5000, validate_images: 2000}
+predict: {tile: 1024, overlap: 128, reduced: 0.4, resolutions: [0.1, 0.4]}

@@ -14,7 +14,7 @@ from data_tools.scenes import Scene
 from data_tools.synthetic import CLASSES, draw_scene
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.training.pipeline import pad_to_bucket
-from tfrsdet.training.targets import Targets
+from tfrsdet.training.targets import Targets, Truth
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
 
@@ -72,5 +72,14 @@ def drawn_batch(count, side):
     images, scenes = zip(*(draw_scene(seed, side, side) for seed in range(count)), strict=True)
     labels = [tf.constant([CLASSES.index(name) for name in scene.classes]) for scene in scenes]
     boxes = [tf.constant(from_polygons(scene.polygons), tf.float32) for scene in scenes]
-    targets = [pad_to_bucket(Targets(*pair)) for pair in zip(boxes, labels, strict=True)]
-    return tf.stack(images)[None], Targets(*(tf.stack(field)[None] for field in zip(*targets, strict=True))), scenes
+    targets = [pad_to_bucket(Targets(*pair, pair[0][:, 4] * np.nan)) for pair in zip(boxes, labels, strict=True)]
+    batch = Targets(*(tf.stack(field)[None] for field in zip(*targets, strict=True)))
+    return tf.stack(images)[None], Truth(batch, tf.ones([1, count, len(CLASSES)], tf.bool)), scenes
+
+
+def truth_of(boxes, labels, headings=None, labelled=(True, True)):
+    """Of a batch of one image."""
+    headings = np.full(len(labels), np.nan) if headings is None else headings
+    boxes, headings = (tf.constant(values, tf.float32) for values in (np.reshape(boxes, (-1, 5)), headings))
+    padded = pad_to_bucket(Targets(boxes, tf.constant(labels, tf.int32), headings))
+    return Truth(Targets(*(field[None] for field in padded)), tf.constant([labelled]))

@@ -31,8 +31,10 @@ class DataSettings(Settings):
     size: int = Field(default=600, ge=64, le=LARGEST_TILE)
     overlap: NonNegativeInt = 150
     scales: tuple[Annotated[float, Field(gt=0, le=64)], ...] = Field(default=(1.0,), min_length=1)
+    reduced: float | None = Field(default=None, gt=0, lt=1)
     adapt: bool = False
     classes: tuple[str, ...] | None = None
+    headings: tuple[str, ...] | None = None
     stretch: tuple[Percentile, Percentile] = Colouring().stretch
     masks: bool = False
     fit: PositiveInt | None = None
@@ -43,8 +45,8 @@ class DataSettings(Settings):
     def _tiles_advance(self) -> Self:
         if self.mode == "tile" and self.overlap >= self.size:
             raise ValueError(f"the overlap ({self.overlap}) must be less than the tile size ({self.size})")
-        if self.mode != "tile" and (self.fit or self.turn):
-            raise ValueError("fit and turn need mode: tile")
+        if self.mode != "tile" and (self.fit or self.turn or self.reduced):
+            raise ValueError("fit, turn and reduced need mode: tile")
         return self
 
 
@@ -63,18 +65,22 @@ class RotatedSettings(Settings):
     subnet_depth: int = Field(default=4, ge=1, le=16)
     share_subnets: bool = True
     separable_p3: bool = False
+    separable_p4: bool = False
+    separable_fusion: bool = False
     output_kernel: Literal[1, 3] = 3
     objective: Literal["aligned", "paper"] = "aligned"
     anchors: Anchors = ()
     angle: Literal["regression", "csl"] = "csl"
     csl_window: Window = "gaussian"
     csl_radius: int = Field(default=6, ge=1, le=44)
+    csl_weight: PositiveFloat = 0.08
+    headings: bool = False
     nms_iou: Overlap = 0.3
 
     @pydantic.model_validator(mode="after")
     def _choices_go_together(self) -> Self:
-        if self.share_subnets and (self.separable_p3 or self.batch_norm):
-            raise ValueError("separable_p3 and batch_norm need share_subnets: false")
+        if self.share_subnets and (self.separable_p3 or self.separable_p4 or self.batch_norm):
+            raise ValueError("separable_p3, separable_p4 and batch_norm need share_subnets: false")
         if self.anchors and self.objective != "paper":
             raise ValueError("anchors need objective: paper; the aligned objective has none")
         return self
@@ -127,6 +133,7 @@ class AugmentSettings(Settings):
     focus: Share = 0.0
     mosaic: Share = 0.0
     weather: Share = 0.0
+    sensor: Share = 0.0
 
 
 class TrainSettings(Settings):
@@ -136,7 +143,7 @@ class TrainSettings(Settings):
     steps: PositiveInt = 60_000
     batch: int = Field(default=4, gt=0, le=4096)
     accumulate: int = Field(default=1, gt=0, le=4096)
-    balance: bool = False
+    balance: Share = 0.0
     optimizer: Literal["adamw", "muon"] = "adamw"
     rate: PositiveFloat = 2e-4
     warmup: NonNegativeInt = 200
@@ -154,6 +161,26 @@ class TrainSettings(Settings):
     validate_images: PositiveInt = 500
 
 
+class PredictSettings(Settings):
+    """How the trained model searches a scene unless it is told otherwise. What is not stated follows from the records.
+
+    Attributes:
+        reduced: A copy that is shrunk by this factor is searched too, for objects that are too large for a view.
+        resolutions: The least and greatest metres per pixel at which a georeferenced scene is searched.
+    """
+
+    tile: int | None = Field(default=None, ge=64, le=LARGEST_TILE)
+    overlap: NonNegativeInt | None = None
+    reduced: float | None = Field(default=None, gt=0, lt=1)
+    resolutions: tuple[PositiveFloat, PositiveFloat] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _resolutions_rise(self) -> Self:
+        if self.resolutions and self.resolutions[0] > self.resolutions[1]:
+            raise ValueError("resolutions are the finest and then the coarsest, in metres per pixel")
+        return self
+
+
 class Experiment(Settings):
     """Everything that a run depends on, apart from its data."""
 
@@ -161,6 +188,7 @@ class Experiment(Settings):
     network: NetworkSettings = RotatedSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+    predict: PredictSettings = PredictSettings()
 
     @pydantic.model_validator(mode="after")
     def _scanning_needs_tiles(self) -> Self:

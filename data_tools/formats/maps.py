@@ -15,24 +15,37 @@ from data_tools.detections import Detections
 from data_tools.georeference import Georeference, metres_between
 
 
-def ground_measures(lonlat: Floats) -> dict[str, Floats]:
-    """Of [n, 4, 2] corners: length and width in metres, and the long axis's bearing, 0 to 180 from true north."""
+def ground_measures(found: Detections, lonlat: Floats) -> dict[str, Floats]:
+    """From the objects' [n, 4, 2] corners: their length and width in metres, and bearings from true north.
+
+    ``bearing_deg`` is that of the long axis, from 0 to 180. If the model gives headings, ``heading_deg`` is that of the
+    front, from 0 to 360, or NaN for a class that has none.
+    """
     edges = metres_between(lonlat, np.roll(lonlat, -1, 1))
     sides = (edges[:, :2] - edges[:, 2:]) / 2
     lengths = np.linalg.norm(sides, axis=-1)
     east, north = sides[np.arange(len(sides)), lengths.argmax(1)].T
     bearing = np.degrees(np.arctan2(east, north)).round(2) % 180
-    return {"length_m": lengths.max(1).round(2), "width_m": lengths.min(1).round(2), "bearing_deg": bearing.round(2)}
+    measures = {"length_m": lengths.max(1), "width_m": lengths.min(1), "bearing_deg": bearing}
+    if found.heading_classes:
+        heading = np.degrees(np.arctan2(*-sides[:, 1].T)).round(2) % 360
+        measures["heading_deg"] = np.where(np.isnan(found.headings), np.nan, heading)
+    return {name: values.round(2) for name, values in measures.items()}
+
+
+def with_nulls(values: NDArray[Any]) -> list[Any]:
+    """A column as a list in which NaN is None, as JSON and CSV need it."""
+    return [value if value == value else None for value in values.tolist()]
 
 
 def _attributes(found: Detections, lonlat: Floats) -> dict[str, NDArray[Any]]:
-    return {"class": np.array(found.names, object), "score": found.scores.round(4), **ground_measures(lonlat)}
+    return {"class": np.array(found.names, object), "score": found.scores.round(4), **ground_measures(found, lonlat)}
 
 
 def to_geojson(found: Detections, place: Georeference) -> str:
     """RFC 7946: WGS 84, rings anticlockwise, and boxes cut in two at the antimeridian."""
     lonlat = place.to_lonlat(found.polygons)
-    columns = {name: values.tolist() for name, values in _attributes(found, lonlat).items()}
+    columns = {name: with_nulls(values) for name, values in _attributes(found, lonlat).items()}
     features = [
         {"type": "Feature", "properties": {name: columns[name][index] for name in columns}, "geometry": _geometry(ring)}
         for index, ring in enumerate(lonlat)

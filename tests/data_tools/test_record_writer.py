@@ -15,7 +15,9 @@ def test_a_record_has_tensorflows_own_bytes(tmp_path, count, turn, mask):
         random.random(count) < 0.5,
         random.random(count),
     )
-    sample = Sample("港 1", random.bytes(50 + 9 * count), random.random(4), *objects, turn, mask)
+    extras = (random.random(count), random.random((2, 5)), np.array([1, 300]))
+    extras = extras if turn else (np.full(count, np.nan), np.empty((0, 5)), np.empty(0, int))
+    sample = Sample("港 1", random.bytes(50 + 9 * count), random.random(4), *objects, *extras, turn, mask)
     example = tf.train.Example()
     feature = example.features.feature
     feature["image/source_id"].bytes_list.value.append(sample.scene.encode())
@@ -28,6 +30,9 @@ def test_a_record_has_tensorflows_own_bytes(tmp_path, count, turn, mask):
     if turn:
         feature["image/turn"].float_list.value.append(turn)
         feature["image/mask"].bytes_list.value.append(mask)
+        feature["image/object/heading"].float_list.value.extend(sample.headings)
+        feature["image/ignored/rbox"].float_list.value.extend(sample.ignored.ravel())
+        feature["image/unlabelled"].int64_list.value.extend(sample.unlabelled)
     with tf.io.TFRecordWriter(str(tmp_path / "theirs")) as writer:
         writer.write(example.SerializeToString(deterministic=True))
     assert to_record(sample) == (tmp_path / "theirs").read_bytes()

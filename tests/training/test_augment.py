@@ -6,21 +6,24 @@ from data_tools.boxes import from_polygons, to_polygons
 from data_tools.drawing import fill_polygon
 from data_tools.framing import FILL
 from tfrsdet.settings import AugmentSettings
-from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
-from tfrsdet.training.order import ANY_CLASS
+from tfrsdet.training.augment import Picture, augment, draw_view
+from tfrsdet.training.order import ANY_CLASS, PANE_DRAWS
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 STILL = AugmentSettings(rotate=0, quarter_turns=False, flip=False, scale=(1, 1), shift=0, colour=0)
 
 
-def view_of(image, boxes, settings, size, seed=0, function=augment, visible=1.0, window=None, label=ANY_CLASS):
-    targets = Targets(tf.constant(boxes, tf.float32), tf.range(len(boxes)) * (label != ANY_CLASS))
+def view_of(
+    image, boxes, settings, size, seed=0, function=augment, visible=1.0, window=None, label=ANY_CLASS, headings=False
+):
+    boxes = tf.constant(boxes, tf.float32)
+    targets = Targets(boxes, tf.range(len(boxes)) * (label != ANY_CLASS), boxes[:, 4] + 180)
     extent, shares = tf.constant(image.shape[1::-1], tf.float32), tf.fill([len(boxes)], visible)
-    draws = tf.constant(np.random.default_rng(seed).random(DRAWS), tf.float32)
+    draws = tf.constant(np.random.default_rng(seed).random(PANE_DRAWS), tf.float32)
     picture = Picture(tf.constant(image), extent, targets, shares, tf.constant(1.0))
     common = draws, settings, size, tf.constant(window or [0, 0, size, size], tf.float32)
     pixels, moved = function(picture, draw_view(picture, *common, label), *common)
-    return pixels.numpy(), moved.boxes.numpy(), moved.labels.numpy()
+    return pixels.numpy(), moved.boxes.numpy(), (moved.headings if headings else moved.labels).numpy()
 
 
 def moments_box(pixels):
@@ -41,6 +44,15 @@ def test_boxes_follow_the_pixels(seed):
     assert np.abs(error[:2]).max() < 0.05
     assert np.abs(error[2:4]).max() < 0.25
     assert abs((error[4] + 90) % 180 - 90) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_heading_follows_the_front(seed):
+    image = np.full((120, 150, 3), FILL, np.uint8)
+    image[52:58, 50:56] = 255  # The left end of the box, which is its front.
+    pixels, boxes, headings = view_of(image, [[80, 55, 60, 20, 0]], AugmentSettings(colour=0), 224, seed, headings=True)
+    x, y = moments_box(pixels)[:2] - boxes[0, :2]
+    assert headings[0] == pytest.approx(np.degrees(np.arctan2(y, x)) % 360, abs=1)
 
 
 def test_no_change_is_exact_and_keeps_an_overhang():

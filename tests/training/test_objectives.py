@@ -6,18 +6,17 @@ import shapely
 import tensorflow as tf
 
 from data_tools.boxes import to_polygons
-from tests.support import random_boxes
+from tests.support import random_boxes, truth_of
 from tfrsdet.geometry import csl
-from tfrsdet.geometry.coding import decode_boxes, encode_boxes, make_priors, prior_shapes
+from tfrsdet.geometry.coding import Pyramid, decode_boxes, encode_boxes, make_priors, prior_shapes
 from tfrsdet.geometry.frames import probiou
 from tfrsdet.layers.blocks import Conv
 from tfrsdet.layers.heads import AngleLayer
 from tfrsdet.models.rotated import Outputs
 from tfrsdet.settings import RotatedSettings
-from tfrsdet.training import chunks
+from tfrsdet.training import cells, chunks
 from tfrsdet.training.assign import assign_aligned, assign_anchors
 from tfrsdet.training.losses import aligned_objective, paper_objective
-from tfrsdet.training.pipeline import pad_to_bucket
 from tfrsdet.training.targets import IGNORED, Targets
 
 SETTINGS = RotatedSettings()
@@ -32,13 +31,12 @@ def made_up(objective, side=96, spread=0.5, depth=180):
     convolution.kernel.assign(random.normal(0, 0.2, convolution.kernel.shape))
     priors = make_priors([tf.shape(level)[1:3] for level in levels], strides, shapes)
     logits, offsets = (tf.constant(random.normal(0, spread, (1, len(priors.centres), n)), tf.float32) for n in (2, 4))
-    return Outputs(logits, offsets, AngleLayer.over(levels, convolution, depth), priors)
+    pyramid = Pyramid(tf.constant([level.shape[1:3] for level in levels]), tf.constant(strides, tf.float32))
+    return Outputs(logits, offsets, AngleLayer.over(levels, convolution, depth), priors, pyramid, offsets[..., :0])
 
 
-def targets_of(boxes, labels=None):
-    labels = np.arange(len(boxes)) % 2 if labels is None else labels
-    padded = pad_to_bucket(Targets(tf.constant(np.reshape(boxes, (-1, 5)), tf.float32), tf.constant(labels, tf.int32)))
-    return Targets(padded.boxes[None], padded.labels[None])
+def targets_of(boxes, labels=None, **more):
+    return truth_of(boxes, np.arange(len(np.reshape(boxes, (-1, 5)))) % 2 if labels is None else labels, **more)
 
 
 def angle_logits(outputs):
@@ -66,7 +64,7 @@ def test_equation_11(monkeypatch):
     ious = shapely.area(shapely.intersection(anchors, upright)) / shapely.area(shapely.union(anchors, upright))
     assert ious.max(0).min() > 0.5
     owners, positive, negative = ious.argmax(1), ious.max(1) >= 0.5, ious.max(1) < 0.4
-    assignment = assign_anchors(outputs.priors, targets_of(boxes), outputs.offsets.shape[:2])
+    assignment = assign_anchors(outputs.priors, targets_of(boxes).targets, outputs.offsets.shape[:2])
     np.testing.assert_array_equal(assignment.quality[0], positive)
     np.testing.assert_array_equal(assignment.ignored[0], ~positive & ~negative)
     # They differ only where an anchor that is one object's best overlaps another more.
@@ -80,15 +78,18 @@ def test_equation_11(monkeypatch):
     expected = [
         focal(classes, outputs.class_logits[0].numpy())[positive | negative].sum(),
         np.where(errors < 1 / 9, 4.5 * errors**2, errors - 1 / 18).sum(),
-        focal(angles, angle_logits(outputs).numpy())[positive].sum(),
+        0.08 * focal(angles, angle_logits(outputs).numpy())[positive].sum(),
+        0,
     ]
     losses = paper_objective(outputs, targets_of(boxes), SETTINGS)
     np.testing.assert_allclose(losses, np.divide(expected, positive.sum()), rtol=1e-4)
 
 
-def test_the_aligned_objective(monkeypatch):
+@pytest.mark.parametrize(("seed", "count", "longest"), [(5, 11, 80), (6, 60, 20), (7, 30, 400)])
+def test_the_aligned_objective(monkeypatch, seed, count, longest):
     monkeypatch.setattr(chunks, "PRIORS_AT_ONCE", 32)
-    boxes, outputs, labels = random_boxes(5, 11, extent=96).astype(np.float32), made_up("aligned"), np.arange(11) % 2
+    boxes = (random_boxes(seed, count, 116, longest) - np.array([10, 10, 0, 0, 0])).astype(np.float32)
+    outputs, labels = made_up("aligned"), np.arange(count) % 2
     logits, angles = outputs.class_logits[0].numpy(), angle_logits(outputs).numpy()
     predicted = decode_boxes(outputs.offsets[0], tf.constant(angles.argmax(1) - 90, tf.float32), outputs.priors)
     overlap = probiou(predicted[None], tf.constant(boxes)[:, None]).numpy().astype(float)
@@ -97,10 +98,10 @@ def test_the_aligned_objective(monkeypatch):
     rank = inside * (1 / (1 + np.exp(-logits.T[labels]))) ** 0.5 * overlap**6
     chosen = inside & (rank >= np.sort(rank)[:, -10:-9])
     owners = (chosen * (overlap + (rank == rank.max(1, keepdims=True)))).argmax(0)
-    mine = chosen & (np.arange(11)[:, None] == owners)
+    mine = chosen & (np.arange(count)[:, None] == owners)
     scale = (mine * overlap).max(1) / np.maximum((mine * rank).max(1), 1e-99)
     quality = (mine * rank * scale[:, None]).sum(0)
-    np.testing.assert_allclose(assign_aligned(outputs, targets_of(boxes)).quality[0], quality, atol=1e-5)
+    np.testing.assert_allclose(assign_aligned(outputs, targets_of(boxes).targets).quality[0], quality, atol=1e-5)
 
     truths = tf.constant(boxes[owners])
     turned = decode_boxes(outputs.offsets[0], truths[:, 4], outputs.priors)
@@ -109,6 +110,7 @@ def test_the_aligned_objective(monkeypatch):
         0.7 * entropy(np.eye(2)[labels[owners]] * quality[:, None], logits).sum(),
         quality @ (6 * (1 - probiou(turned, truths).numpy()) + 0.5 * size_errors),
         0.08 * quality @ entropy(csl.square_aware_labels(truths, 6).numpy(), angles).sum(1),
+        0,
     ]
     losses = aligned_objective(outputs, targets_of(boxes), SETTINGS)
     np.testing.assert_allclose(losses, np.divide(expected, quality.sum()), rtol=1e-4)
@@ -117,8 +119,8 @@ def test_the_aligned_objective(monkeypatch):
 def test_the_piecewise_angle_gradient_equals_the_dense_one(monkeypatch):
     monkeypatch.setattr(chunks, "PRIORS_AT_ONCE", 16)
     outputs, targets = made_up("aligned"), targets_of(random_boxes(6, 9, extent=96))
-    assignment, inputs = assign_aligned(outputs, targets), [outputs.angles.features, outputs.angles.kernel]
-    labels = csl.square_aware_labels(targets.pick(assignment.objects).boxes[0], 6)
+    assignment, inputs = assign_aligned(outputs, targets.targets), [outputs.angles.features, outputs.angles.kernel]
+    labels = csl.square_aware_labels(targets.targets.pick(assignment.objects).boxes[0], 6)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
         piecewise = 3 * aligned_objective(outputs, targets, SETTINGS).angles
@@ -152,7 +154,7 @@ def test_a_square_costs_a_loss_at_45_degrees_but_not_at_90():
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_each_of_2000_objects_is_trained_on(objective):
     boxes = [[16 * (index % 45) + 12, 16 * (index // 45) + 12, 14, 7, 20] for index in range(2000)]
-    outputs, targets = made_up(objective, side=736, spread=0.0), targets_of(boxes)
+    outputs, targets = made_up(objective, side=736, spread=0.0), targets_of(boxes).targets
     if objective == "aligned":
         assign = tf.function(assign_aligned, jit_compile=True)
         assignment = assign(outputs._replace(offsets=outputs.offsets + tf.constant([0, 0, -1.2, -0.5])), targets)
@@ -172,7 +174,7 @@ def test_a_sliver_is_neither_object_nor_background(objective):
         for targets in (targets_of([]), targets_of([[48, 48, 40, 30, 0]], [IGNORED]))
     )
     assert 0 < sliver.classes < empty.classes < np.inf
-    assert [float(loss) for loss in (*empty[1:], *sliver[1:])] == [0] * 4
+    assert [float(loss) for loss in (*empty[1:], *sliver[1:])] == [0] * 6
 
 
 def test_a_regressed_angle_is_charged_for_the_whole_way_round():
@@ -187,5 +189,41 @@ def test_a_regressed_angle_is_charged_for_the_whole_way_round():
 
 def test_a_small_object_on_a_larger_one_keeps_a_cell():
     boxes = [[44, 44, 30, 24, 0], [50, 38, 6, 3, 0]]
-    assignment = assign_aligned(made_up("aligned", spread=0.01), targets_of(boxes))
+    assignment = assign_aligned(made_up("aligned", spread=0.01), targets_of(boxes).targets)
     assert {0, 1} == set(assignment.objects[assignment.quality > 0].numpy())
+
+
+@pytest.mark.parametrize("share", [0.1, 3])
+def test_a_batch_is_assigned_as_its_images_are_alone(monkeypatch, share):
+    monkeypatch.setattr(cells, "PAIRS_PER_CELL", share)
+    one = made_up("aligned")
+    alone = [targets_of(random_boxes(seed, count, extent=96)).targets for seed, count in enumerate([9, 0, 40])]
+    fields = {name: tf.repeat(getattr(one, name), 3, 0) for name in ("class_logits", "offsets")}
+    batch = one._replace(**fields, angles=one.angles._replace(features=tf.repeat(one.angles.features, 3, 0)))
+    together = assign_aligned(batch, Targets(*(tf.concat(field, 0) for field in zip(*alone, strict=True))))
+    for ours, plain in zip(together, zip(*(assign_aligned(one, each) for each in alone), strict=True), strict=True):
+        np.testing.assert_allclose(ours, np.concatenate(plain), atol=1e-6)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_class_that_is_not_labelled_is_no_background(objective):
+    outputs, truth = made_up(objective), targets_of([[48, 48, 40, 30, 0]], labelled=(True, False))
+    with tf.GradientTape() as tape:
+        tape.watch(outputs.class_logits)
+        loss = OBJECTIVES[objective](outputs, truth, SETTINGS).classes
+    taught = tape.gradient(loss, outputs.class_logits)[0].numpy() != 0
+    assert taught[:, 0].mean() > 0.9
+    assert 0 < taught[:, 1].sum() < 0.02 * 21 * 180
+    assert np.abs(outputs.priors.centres.numpy()[taught[:, 1]] - 48).max() <= 20
+
+
+def test_the_heading_loss_is_that_of_a_choice_among_four_edges():
+    outputs, box = made_up("aligned"), [48, 48, 40, 20, 30]
+    # These harmonics score a direction as 2 cos(t - 210) + cos(2 (t - 210)).
+    harmonics = [2 * np.cos(np.radians(210)), 2 * np.sin(np.radians(210)), 0.5, 0.75**0.5]
+    pointing = outputs._replace(headings=tf.zeros_like(outputs.offsets) + tf.constant(harmonics, tf.float32))
+    losses = [aligned_objective(pointing, targets_of([box], headings=[to]), SETTINGS) for to in (210, 30, 120, np.nan)]
+    total = np.log(np.exp([3, -1, -1, -1]).sum())
+    np.testing.assert_allclose(
+        [each.headings for each in losses], 0.7 * np.array([total - 3, total + 1, total + 1, 0]), 1e-4
+    )

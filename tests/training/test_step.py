@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from data_tools.framing import Framing
 from data_tools.synthetic import CLASSES, draw_scene
-from tests.support import drawn_batch, tiny_experiment
+from tests.support import drawn_batch, tiny_experiment, truth_of
 from tfrsdet.evaluation.results import Results
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.detector import Detector
@@ -14,7 +14,6 @@ from tfrsdet.settings import TrainSettings
 from tfrsdet.training import hardware
 from tfrsdet.training.schedule import learning_rate, suited_steps
 from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer
-from tfrsdet.training.targets import PADDING, Targets
 
 
 def tiny_trainer(*overrides, precision="float32", xla=False):
@@ -63,9 +62,10 @@ def test_xla_and_accumulation_give_the_plain_update():
 def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
     trainer = tiny_trainer(precision="mixed_float16", xla=True)
     images = tf.constant(draw_scene(0, 64, 64)[0])[None, None]
-    huge = Targets(tf.constant([[[[32.0, 32, 300, 300, 10]]]]), tf.constant([[[0]]]))
+    truths = truth_of([32, 32, 300, 300, 10], [0], labelled=[True] * 3), truth_of([], [], labelled=[True] * 3)
+    huge, empty = tf.nest.map_structure(lambda field: field[None], truths)
     trainer.loss_scale.assign(1.0)
-    for count, targets in enumerate((huge, huge._replace(labels=huge.labels * 0 + PADDING)), 1):
+    for count, targets in enumerate((huge, empty), 1):
         assert np.isfinite(trainer.step(images, targets)).all()
         assert int(trainer.optimizer.iterations) == count
 

@@ -39,7 +39,8 @@ np.testing.assert_allclose(moments(two), moments(one), atol=1e-6)
 
 # The second device's batch alone gets boxes whose gradient is not finite.
 before = [weight.numpy() for weight in two.learnt]
-two.step(images, targets._replace(boxes=targets.boxes * tf.constant([1, np.nan])[:, None, None, None]))
+boxes = targets.targets.boxes * tf.constant([1, np.nan])[:, None, None, None]
+two.step(images, targets._replace(targets=targets.targets._replace(boxes=boxes)))
 assert (int(two.optimizer.iterations), float(two.loss_scale), int(two.skipped_in_a_row)) == (1, 4.0, 1)
 assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(two.learnt, before, strict=True))
 print("the same update")

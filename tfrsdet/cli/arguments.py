@@ -124,7 +124,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add_tiling(group)
     group.add_argument("--scale", type=factor, metavar="F", help="scale scenes by F, then tile them")
     group.add_argument("--flips", action="store_true", help="also look at the three mirror images")
-    group.add_argument("--zooms", type=listed(factor), default=(1.0,), metavar="F,G", help="look at several scales")
+    group.add_argument("--zooms", type=listed(factor), metavar="F,G", help="look at these multiples of the scale")
     group.add_argument(
         "--step", type=int, choices=(1, 2, 4), default=1, help="the scanning network's step in pixels (default: 1)"
     )

@@ -82,8 +82,10 @@ def run(arguments: argparse.Namespace) -> None:
     framing = Framing(mode=data.mode, size=data.size, overlap=data.overlap, colouring=colouring)
     small = sum(scene.image.stat().st_size for scene in source.scenes if scene.image) < THREADS_UP_TO_BYTES
     workers = replace(shared.workers_of(arguments, core_count()), threads=small and not arguments.workers)
-    extras = Extras(data.masks, data.turn, data.seed)
-    manifest = convert(source, arguments.out, framing, data.scales, workers, extras, our_split, data.adapt)
+    extras = Extras(data.masks, data.turn, data.seed, data.reduced)
+    manifest = convert(
+        source, arguments.out, framing, data.scales, workers, extras, our_split, data.adapt, data.headings or ()
+    )
     for split in manifest.splits():
         kind = f"tiles of {data.size} px, overlap {data.overlap}" if data.mode == "tile" else "whole images"
         kind = f"turned fragments of {data.size} px" if data.turn and split == "train" else kind

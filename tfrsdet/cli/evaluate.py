@@ -51,11 +51,13 @@ def run(arguments: argparse.Namespace) -> None:
     figures = {**dataclasses.asdict(scores), "upright": results.upright, "images_trained_on": results.seen}
     if results.pixels is not None:
         figures["pixels"] = pixel_rates(results.pixels, tuple(results.classes))
-    if (detector and arguments.json) or arguments.report:
-        mistakes = find_mistakes(results, detector.info.min_score if detector else scores.best_threshold or 0)
-        figures["threshold"] = mistakes.threshold
+    if detector or arguments.report:
+        figures["threshold"] = detector.info.min_score if detector else scores.best_threshold or 0
+        mistakes = find_mistakes(results, detector.info.thresholds if detector else figures["threshold"])
+        counts = dict(zip(mistakes.classes, mistakes.confusion.sum(0).tolist(), strict=False))
         for name, rates in mistakes.rates().items():
-            figures["per_class"][name] |= rates._asdict()
+            at_threshold = {"threshold": mistakes.thresholds[name], "count": counts[name], **rates._asdict()}
+            figures["per_class"][name] |= {**at_threshold, "right_headings": mistakes.headings.get(name)}
     if arguments.json:
         print(json.dumps(figures))
     else:
@@ -76,7 +78,12 @@ def _print(figures: dict[str, Any]) -> None:
     rows = [[name, each["objects"], *map(each.get, columns)] for name, each in figures["per_class"].items()]
     mean = f"mean, {figures['images']} images" + ", upright boxes" * figures["upright"]
     rows.append([mean, sum(row[1] for row in rows), *(figures[f"m{column}"] for column in columns)])
-    print_table(["class", "objects", "AP50 VOC07", "AP50 VOC12", "AP50:95"], rows, 2)
+    header = ["class", "objects", "AP50 VOC07", "AP50 VOC12", "AP50:95"]
+    headings = [each.get("right_headings") for each in figures["per_class"].values()]
+    if any(share is not None for share in headings):
+        header.append("right heading")
+        rows = [[*row, share] for row, share in zip(rows, [*headings, None], strict=True)]
+    print_table(header, rows, 2)
     if "pixels" in figures:
         print()
         rows = [[name, *rates.values()] for name, rates in figures["pixels"].items()]

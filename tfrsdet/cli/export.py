@@ -32,7 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     model = load_model(arguments.model)
     if arguments.min_score is not None:
-        model = Model(model.info.model_copy(update={"min_score": arguments.min_score}), model.weights)
+        model = Model(
+            model.info.model_copy(update={"min_score": arguments.min_score, "class_min_scores": {}}), model.weights
+        )
     if arguments.out.suffix == ".safetensors":
         if arguments.out.exists():
             raise InputError(f"{arguments.out}: exists already; remove it, or choose another --out")

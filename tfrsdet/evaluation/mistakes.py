@@ -1,5 +1,6 @@
-"""What goes right and wrong at one threshold: the confusion matrix, the second paper's rates, and angle errors."""
+"""What goes right and wrong at a threshold: the confusion matrix, the second paper's rates, angles and headings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from data_tools.boxes import Floats, Ints, from_polygons
 from data_tools.detections import Detections
 from data_tools.scenes import labels_among
 from tfrsdet.evaluation.results import Results
-from tfrsdet.evaluation.scores import IOU_THRESHOLDS
+from tfrsdet.evaluation.scores import IOU_THRESHOLDS, is_unlabelled
 from tfrsdet.geometry.overlap import Outlines
 
 # From this ratio of its sides, a label's turn by 90 degrees is no error.
 SQUARE_LABELS_FROM = 0.8
+# A heading is right if it is within so many degrees, which is to say on the same edge of the box.
+HEADING_TOLERANCE = 45.0
 
 
 class Case(NamedTuple):
@@ -48,16 +51,19 @@ class Mistakes:
     """The outcome of every object and detection.
 
     Attributes:
+        thresholds: The lowest score that counts, for each class.
         confusion: Counts by true and by given class. The last row is false alarms, and the last column misses.
         angle_errors: In degrees, of each object that got a box of its own class.
+        headings: For each class that has them, the share of those objects whose heading is right.
         misses: The objects with no such box, those furthest from being found first.
         false_alarms: The boxes with no such object, the most confident first.
     """
 
-    threshold: float
+    thresholds: dict[str, float]
     classes: tuple[str, ...]
     confusion: Ints
     angle_errors: Floats
+    headings: dict[str, float]
     misses: list[Case]
     false_alarms: list[Case]
 
@@ -82,9 +88,15 @@ def pixel_rates(pixels: Ints, classes: tuple[str, ...]) -> dict[str, dict[str, f
     }
 
 
-def find_mistakes(results: Results, threshold: float) -> Mistakes:
+def find_mistakes(results: Results, threshold: float | Mapping[str, float]) -> Mistakes:
     """Pairs boxes with objects one to one above IoU 0.5: those of one class first, and the best scores first."""
     classes = tuple(results.classes)
+    thresholds = dict.fromkeys(classes, 0.0 if isinstance(threshold, Mapping) else threshold)
+    if isinstance(threshold, Mapping):
+        own = labels_among(classes, list(threshold))
+        thresholds = {name: list(threshold.values())[index] for name, index in zip(classes, own, strict=True)}
+    least_scores = np.array(list(thresholds.values()))
+    with_heading, right_heading = np.zeros((2, len(classes)), np.int64)
     confusion, errors, misses, alarms = np.zeros((len(classes) + 1,) * 2, np.int64), [], [], []
     for index, scene in enumerate(results.scenes):
         scene = scene.keeping(labels_among(scene.classes, classes) >= 0)
@@ -93,6 +105,7 @@ def find_mistakes(results: Results, threshold: float) -> Mistakes:
         truths, labels = labels_among(scene.classes, classes), labels_among(found.names, classes)
         boxes, objects = _overlapping(found.polygons, scene.polygons)
         alike = labels[boxes] == truths[objects]
+        kept = found.scores >= least_scores[labels]
         nearest_miss = np.zeros(len(truths))
         np.maximum.at(nearest_miss, objects[alike], found.scores[boxes[alike]])
 
@@ -100,17 +113,20 @@ def find_mistakes(results: Results, threshold: float) -> Mistakes:
         for pair in np.lexsort((-found.scores[boxes], ~alike)):
             box, target = boxes[pair], objects[pair]
             free = box_of[target] < 0 or scene.difficult[target]
-            if found.scores[box] >= threshold and object_of[box] < 0 and free:
+            if kept[box] and object_of[box] < 0 and free:
                 box_of[target], object_of[box] = box, target
 
         given, true = np.append(labels, -1)[box_of], np.append(truths, -1)[object_of]
-        counted = (found.scores >= threshold) & ~np.append(scene.difficult, False)[object_of]
-        if scene.area is not None:
-            counted &= shapely.intersects_xy(scene.area, found.polygons.mean(1)) | (object_of >= 0)
+        counted = (
+            kept & ~np.append(scene.difficult, False)[object_of] & ((object_of >= 0) | ~is_unlabelled(scene, found))
+        )
         np.add.at(confusion, (truths[~scene.difficult], given[~scene.difficult]), 1)
         np.add.at(confusion, (-1, labels[counted & (object_of < 0)]), 1)
         right, missed = (np.flatnonzero(~scene.difficult & mask) for mask in (given == truths, given != truths))
         errors.append(angle_errors(found.boxes[box_of[right]], from_polygons(scene.polygons[right])))
+        turns = np.abs((found.headings[box_of[right]] - scene.headings[right] + 180) % 360 - 180)
+        np.add.at(with_heading, truths[right], np.isfinite(turns))
+        np.add.at(right_heading, truths[right], turns <= HEADING_TOLERANCE)
         misses += [Case(index, truths[n], scene.polygons[n], nearest_miss[n]) for n in missed]
         alarms += [
             Case(index, labels[n], found.polygons[n], found.scores[n])
@@ -118,7 +134,8 @@ def find_mistakes(results: Results, threshold: float) -> Mistakes:
         ]
     misses.sort(key=lambda case: (case.score, -shapely.Polygon(case.polygon).area))
     alarms.sort(key=lambda case: -case.score)
-    return Mistakes(threshold, classes, confusion, np.concatenate(errors), misses, alarms)
+    headings = {name: float(right_heading[n] / with_heading[n]) for n, name in enumerate(classes) if with_heading[n]}
+    return Mistakes(thresholds, classes, confusion, np.concatenate(errors), headings, misses, alarms)
 
 
 def angle_errors(boxes: Floats, truths: Floats) -> Floats:

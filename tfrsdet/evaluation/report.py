@@ -40,7 +40,7 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
     def shown(cases: list[Case]) -> list[_Shown]:
         return [
             _Shown(
-                _picture(case, results, mistakes.threshold, colouring),
+                _picture(case, results, mistakes.thresholds[mistakes.classes[case.label]], colouring),
                 mistakes.classes[case.label],
                 results.scenes[case.scene].name,
                 case.score,
@@ -58,7 +58,9 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
         mistakes=mistakes,
         rates=mistakes.rates(),
         pixels={} if results.pixels is None else pixel_rates(results.pixels, mistakes.classes),
-        curves={name: _uri(plots.to_png(plots.curve_figure(each, mistakes.threshold))) for name, each in each_curve},
+        curves={
+            name: _uri(plots.to_png(plots.curve_figure(each, mistakes.thresholds[name]))) for name, each in each_curve
+        },
         angles=len(errors) and (_uri(plots.to_png(plots.angle_figure(errors))), *np.percentile(errors, [50, 95])),
         misses=shown(mistakes.misses),
         false_alarms=shown(mistakes.false_alarms),

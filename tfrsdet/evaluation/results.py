@@ -32,6 +32,6 @@ class Results:
 
     def made_upright(self) -> "Results":
         """With the upright box around every label and detection, as in DOTA's Task 2."""
-        scenes = [replace(scene, polygons=upright(scene.polygons)) for scene in self.scenes]
+        scenes = [replace(scene, polygons=upright(scene.polygons), fronts=None) for scene in self.scenes]
         found = {index: replace(each, polygons=upright(each.polygons)) for index, each in self.found.items()}
         return replace(self, scenes=scenes, found=found, upright=True)

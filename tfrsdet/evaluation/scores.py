@@ -21,13 +21,18 @@ VOC07_RECALLS = np.arange(0, 1.1, 0.1)
 
 @dataclass(frozen=True)
 class ClassScores:
-    """One class: its objects that are not difficult, its detections, AP at IoU 0.5, and VOC12 AP over 0.5 to 0.95."""
+    """One class: its objects that are not difficult, its detections, AP at IoU 0.5, and VOC12 AP over 0.5 to 0.95.
+
+    Attributes:
+        best_threshold: The lowest score to keep for the class's best F1; None if nothing was found.
+    """
 
     objects: int
     detections: int
     ap_voc07: float
     ap_voc12: float
     ap_50_95: float
+    best_threshold: float | None
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,9 @@ def score(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes
     for name, (count, ranked) in _rank(scenes, detections, classes).items():
         curves = [_curve(ranked, threshold, count) for threshold in IOU_THRESHOLDS]
         areas = [ap_voc12(*curve[2:]) for curve in curves]
+        _, threshold = best_f1(curves[:1], count)
         per_class[name] = ClassScores(
-            count, len(ranked.scores), ap_voc07(*curves[0][2:]), areas[0], float(np.mean(areas))
+            count, len(ranked.scores), ap_voc07(*curves[0][2:]), areas[0], float(np.mean(areas)), threshold
         )
         at_half.append(curves[0])
     means = np.mean([(each.ap_voc07, each.ap_voc12, each.ap_50_95) for each in per_class.values()], 0).tolist()
@@ -109,6 +115,18 @@ def ap_voc12(recall: Floats, precision: Floats) -> float:
     return float(np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1])
 
 
+def is_unlabelled(scene: Scene, found: Detections) -> Bools:
+    """Which detections cannot be called false alarms, because nobody labelled their class or their ground."""
+    unlabelled: Bools = ~scene.labels_all_of(found.classes)[found.labels]
+    centres = found.polygons.mean(1)
+    if scene.area is not None:
+        unlabelled |= ~shapely.intersects_xy(scene.area, centres)
+    if len(scene.ignored):
+        regions = shapely.union_all(shapely.convex_hull(shapely.polygons(scene.ignored)))
+        unlabelled |= shapely.intersects_xy(regions, centres)
+    return unlabelled
+
+
 def _match(scene: Scene, truth_labels: Ints, found: Detections, classes: Sequence[str], first_object: int) -> _Matches:
     labels = labels_among(found.classes, classes)[found.labels]
     outlines, truths = Outlines(found.polygons, labels), Outlines(scene.polygons, truth_labels)
@@ -119,10 +137,7 @@ def _match(scene: Scene, truth_labels: Ints, found: Detections, classes: Sequenc
     objects, ious, difficult = np.full(len(found), -1), np.zeros(len(found)), np.zeros(len(found), bool)
     objects[rows[best]], ious[rows[best]] = columns[best] + first_object, overlaps[best]
     difficult[rows[best]] = scene.difficult[columns[best]]
-    if scene.area is not None:
-        # Where nobody labelled, a detection is no false alarm.
-        unlabelled = ~shapely.intersects_xy(scene.area, found.polygons.mean(1)) & (ious <= IOU_THRESHOLDS[0])
-        labels = np.where(unlabelled, -1, labels)
+    labels = np.where(is_unlabelled(scene, found) & (ious <= IOU_THRESHOLDS[0]), -1, labels)
     return _Matches(labels, found.scores, objects, ious, difficult)
 
 

@@ -46,6 +46,13 @@ class Priors(NamedTuple):
         return Priors(*(tf.gather(field, indices) for field in self))
 
 
+class Pyramid(NamedTuple):
+    """The [levels, 2] height and width of each level in cells, and the [levels] strides."""
+
+    grids: tf.Tensor
+    strides: tf.Tensor
+
+
 def make_priors(grids: Sequence[tf.Tensor], strides: Sequence[int], shapes: Sequence[PriorShape]) -> Priors:
     """Priors for each level's (height, width) grid, ordered by level, row, column and shape."""
     table = tf.constant([[0.0, 0.0, *shape.unit, *shape.sides] for shape in shapes])

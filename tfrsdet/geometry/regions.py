@@ -32,7 +32,8 @@ def regions(classes: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, ...]:
     labels = tf.cast(tf.gather(own, firsts), tf.int32) - 1
     kept = tf.where(areas >= FEWEST_PIXELS)[:, 0]
     return tuple(
-        tf.gather(field, kept) for field in (boxes, means, labels, tf.gather(places, firsts) // (width * height))
+        tf.gather(field, kept)
+        for field in (boxes, means, labels, boxes[:, 4], tf.gather(places, firsts) // (width * height))
     )
 
 

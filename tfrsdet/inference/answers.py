@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-# Boxes, scores and labels before NMS; or, from the scanning network, only [height, width, 1 + classes] scores.
+# Boxes, scores, labels and headings before NMS; or the scanning network's [height, width, 1 + classes] scores.
 Answer = list[NDArray[Any]]
 
 

@@ -52,9 +52,9 @@ class _Finished(pydantic.BaseModel):
     def path(out: Path, name: str) -> Path:
         return out / STATE_FOLDER / "scenes" / f"{name}.json"
 
-    def detections(self, classes: tuple[str, ...]) -> Detections:
-        polygons = np.reshape(self.polygons, (-1, 4, 2))
-        return Detections(polygons, np.array(self.scores), np.array(self.labels, np.int64), classes)
+    def detections(self, info: ModelInfo) -> Detections:
+        polygons, labels = np.reshape(self.polygons, (-1, 4, 2)), np.array(self.labels, np.int64)
+        return Detections(polygons, np.array(self.scores), labels, info.classes, heading_classes=info.headings)
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,10 @@ class SceneJob:
                 place_of(raster)  # Fails now rather than after the search.
             earlier = _Finished.read(request.out, self.name)
             if earlier and not request.scans and (earlier.settings, earlier.image) == (request.settings, stamp):
-                found = earlier.detections(detector.classes)
+                found = earlier.detections(detector.info)
             else:
                 found = detector.search(raster, request.search, floor, show_progress=True)
-            shown = found.above(detector.info.min_score) if request.min_score is None else found
+            shown = found.above(detector.info.thresholds) if request.min_score is None else found
             contents = {self.name + kind.suffix: kind.content(raster, shown) for kind in formats}
         record = _Finished.path(request.out, self.name)
         record.unlink(missing_ok=True)
@@ -180,14 +180,14 @@ def _predict(request: Request, images: Sequence[Path], info: ModelInfo, workers:
 
     # Only the task files cover earlier runs' scenes too.
     names = sorted(scenes) if task_numbers else [job.name for job in jobs]
-    results = _results(request, [name for name in names if name not in failures], info.classes)
+    results = _results(request, [name for name in names if name not in failures], info)
     for task in task_numbers if results else ():
         for file, content in tasks.to_files(task, tasks.Rows.of(results, info.classes)):
             ledger.write(file, content)
     if "yolo" in scene_formats:
         ledger.write(CLASSES_FILE, "".join(f"{name}\n" for name in info.classes).encode())
-    threshold = info.min_score if request.min_score is None else request.min_score
-    _log_counts([results[job.name] for job in jobs if job.name in results], threshold, out)
+    threshold = info.thresholds if request.min_score is None else request.min_score
+    _log_counts([results[job.name].above(threshold) for job in jobs if job.name in results], out)
     raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
 
 
@@ -218,15 +218,15 @@ def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:
     return [names[str(image)] for image in images]
 
 
-def _results(request: Request, names: list[str], classes: tuple[str, ...]) -> dict[str, Detections]:
+def _results(request: Request, names: list[str], info: ModelInfo) -> dict[str, Detections]:
     """The detections of those scenes that were searched in this way, by this run or an earlier one."""
     records = ((name, _Finished.read(request.out, name)) for name in names)
-    return {name: done.detections(classes) for name, done in records if done and done.settings == request.settings}
+    return {name: done.detections(info) for name, done in records if done and done.settings == request.settings}
 
 
-def _log_counts(results: list[Detections], threshold: float, out: Path) -> None:
+def _log_counts(results: list[Detections], out: Path) -> None:
     if results:
-        counts = Counter(name for found in results for name in found.above(threshold).names)
+        counts = Counter(name for found in results for name in found.names)
         summary = ", ".join(f"{name}: {count}" for name, count in counts.most_common()) or "nothing"
         images = "1 image" if len(results) == 1 else f"{len(results)} images"
-        logger.info(f"Found in {images}, scoring at least {threshold:g}: {summary}. The results are in {out}")
+        logger.info(f"Found in {images}: {summary}. The results are in {out}")

@@ -3,7 +3,8 @@
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from data_tools.boxes import Floats, Pixels, to_polygons
+from data_tools.boxes import Floats, Pixels, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
@@ -46,7 +47,7 @@ class Detector:
         """The objects in an image file or an RGB array, best first, in the image's own pixels.
 
         Args:
-            min_score: The lowest score to return; by default the model's own threshold.
+            min_score: The lowest score to return; by default the model's own threshold for each class.
             **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``; see ``Search``.
 
         Raises:
@@ -54,25 +55,28 @@ class Detector:
         """
         options = Search(**search)
         with self.open(Path(image) if isinstance(image, str | os.PathLike) else np.asarray(image), options) as raster:
-            return self.search(raster, options, self.info.min_score if min_score is None else min_score)
+            return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
 
     def open(self, image: Path | NDArray[Any], search: Search, opaque: bool = False) -> Raster:
         """The image, to be coloured as the model's training scenes were."""
         return Raster(image, self.info.framing.colouring.with_bands(search.bands), opaque)
 
-    def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
+    def search(
+        self, raster: Raster, search: Search, min_score: float | Mapping[str, float], show_progress: bool = False
+    ) -> Detections:
         """As ``predict``, for an open raster."""
         search.tiling(self.info)
         grids = plan_grids(raster, self.info, search)
+        lowest = min(min_score.values()) if isinstance(min_score, Mapping) else min_score
         if grids is None:
             pixels = raster.read()
-            views = [self._in_whole(pixels, zoom, search.flips, min_score) for zoom in search.zooms]
+            views = [self._in_whole(pixels, zoom, search.flips, lowest) for zoom in search.all_zooms(self.info)]
         else:
             # A piece of an object may score less than the whole, and is needed to rebuild it.
-            floor = min(min_score, LOWEST_SCORE)
+            floor = min(lowest, LOWEST_SCORE)
             views = [self._in_tiles(raster, grid, search.flips, floor, show_progress) for grid in grids]
         found = views[0] if len(views) == 1 else self._suppress(views)
-        return found.above(min_score)
+        return replace(found.above(min_score), heading_classes=self.info.headings)
 
     def by_tile(
         self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool = False
@@ -105,7 +109,7 @@ class Detector:
         # The two sides are scaled a hair differently, which must not shear the boxes.
         scales, centres = np.divide(size, fitted), found.polygons.sum(1, keepdims=True) / 4
         corners = centres * scales + (found.polygons - centres) * math.sqrt(scales[0] * scales[1])
-        return Detections(corners, found.scores, found.labels, self.classes)
+        return replace(found, polygons=corners)
 
     def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool) -> Detections:
         tiles = list(self.by_tile(raster, grid, flips, min_score, show_progress))
@@ -118,9 +122,16 @@ class Detector:
         mirrors, views = _FLIPS if flips else _FLIPS[:1], []
         mirrored = (image[::y, ::x] for image in images for x, y in mirrors)
         answers = self._runtime.each(mirrored, shape, count * len(mirrors), min_score)
-        for (boxes, scores, labels), (x, y) in zip(answers, cycle(mirrors)):
-            corners = to_polygons(boxes) * (x, y) + (shape[1] * (x < 0), shape[0] * (y < 0))
-            views.append(Detections(corners, scores.astype(float), labels.astype(int), self.classes))
+        has_heading = np.array([name in self.info.headings for name in self.classes])
+        for (boxes, scores, labels, headings), (x, y) in zip(answers, cycle(mirrors)):
+            corners = front_first(to_polygons(boxes), np.where(has_heading[labels], headings, np.nan))
+            if (x, y) != (1, 1):
+                # One mirror turns the corners anticlockwise; this order undoes that and keeps the first edge.
+                corners = corners[:, [1, 0, 3, 2]] if x != y else corners
+                corners = corners * (x, y) + (shape[1] * (x < 0), shape[0] * (y < 0))
+            views.append(
+                Detections(corners, scores.astype(float), labels.astype(int), self.classes, None, self.info.headings)
+            )
             if len(views) == len(mirrors):
                 yield self._suppress(views)
                 views = []

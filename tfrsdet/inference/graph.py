@@ -1,5 +1,7 @@
 """The TensorFlow graphs of a trained model: network and decoding, and around that the SavedModel's whole pipeline."""
 
+import math
+
 import keras
 import tensorflow as tf
 
@@ -43,7 +45,7 @@ def without_weights(model: Model, step: int) -> tf.types.experimental.ConcreteFu
 
 
 def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:
-    """uint8 images of any size -> each one's boxes, scores and labels, best first and padded with zeros; and counts."""
+    """uint8 images of any size -> each one's boxes, scores, labels and any headings, best first, and their count."""
     if info.network.kind == "scan":
         return _serve_scan(network, info, images)
     batch, scale = tf.shape(images)[0], tf.constant(1.0)
@@ -53,7 +55,10 @@ def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.
         images, scale = _scaled(images, info.scale)
     found = candidates(network, info, images, tf.constant(LOWEST_SCORE))
     kept = suppress(found.boxes, found.scores, found.images * network.classes + found.labels, info.nms_iou)
-    return _by_image(found, kept, scale, batch)
+    if info.headings:
+        has_heading = tf.gather([name in info.headings for name in info.classes], found.labels)
+        found = found._replace(headings=tf.where(has_heading, found.headings, math.nan))
+    return _by_image(found, kept, scale, batch, bool(info.headings))
 
 
 def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -64,11 +69,13 @@ def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[st
     scores = network.scan(tf.pad(scaled, margins, constant_values=FILL))
     classes = tf.argmax(scores, -1, tf.int32)
     found = Candidates(*regions(classes, tf.reduce_max(scores, -1)))
-    boxes = _by_image(found, tf.argsort(-found.scores), scale, tf.shape(images)[0])
+    boxes = _by_image(found, tf.argsort(-found.scores), scale, tf.shape(images)[0], False)
     return {**boxes, "class_map": tf.image.resize(classes[..., None], size, "nearest")[..., 0]}
 
 
-def _by_image(found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Tensor) -> dict[str, tf.Tensor]:
+def _by_image(
+    found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Tensor, headings: bool
+) -> dict[str, tf.Tensor]:
     kept = tf.gather(kept, tf.argsort(tf.gather(found.images, kept), stable=True))
     owners = tf.gather(found.images, kept)
 
@@ -80,6 +87,7 @@ def _by_image(found: Candidates, kept: tf.Tensor, scale: tf.Tensor, batch: tf.Te
         "scores": by_image(found.scores),
         "labels": by_image(found.labels),
         "count": tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, batch),
+        **({"headings": by_image(found.headings)} if headings else {}),
     }
 
 

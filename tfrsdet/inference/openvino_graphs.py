@@ -26,7 +26,7 @@ import openvino.passes
 
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED = _PACKAGE / "weights"
-_SOURCES = ("layers/*.py", "geometry/[cf]*.py", "models/*.py", "inference/graph.py")
+_SOURCES = ("layers/*.py", "geometry/[cfh]*.py", "models/*.py", "inference/graph.py")
 _PARTS = ("graph.xml", "graph.bin")
 
 core = openvino.Core()
@@ -66,11 +66,7 @@ def _converted(model: Model, step: int) -> bytes:
     start_tensorflow()
     from tfrsdet.inference.graph import without_weights
 
-    function = without_weights(model, step)
-    graph = openvino.convert_model(function)
-    # The converter takes the spare outputs of a custom gradient for results.
-    for result in graph.get_results()[len(function.structured_outputs) :]:
-        graph.remove_result(result)
+    graph = openvino.convert_model(without_weights(model, step))
     _cancel_transposes(graph)
     content = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(content, "w") as archive:

@@ -31,7 +31,7 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         scale: Forces tiling, after scaling the scene by this factor.
         bands: Red, green and blue, or one band for grey, counted from 1.
         flips: Also look at each of the three mirror images.
-        zooms: Look at each of these multiples of the scale.
+        zooms: Look at each of these multiples of the scale, instead of the scale itself and any reduced copy.
         step: The scanning network looks at every first, second or fourth pixel.
     """
 
@@ -40,18 +40,21 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     scale: PositiveFloat | None = None
     bands: tuple[PositiveInt, ...] | None = None
     flips: bool = False
-    zooms: tuple[PositiveFloat, ...] = pydantic.Field(default=(1.0,), min_length=1)
+    zooms: tuple[PositiveFloat, ...] | None = pydantic.Field(default=None, min_length=1)
     step: Literal[1, 2, 4] = 1
 
     def tiling(self, info: ModelInfo) -> tuple[int, int]:
         """The tile size and overlap. A model that never saw tiles gets large ones, which waste less on overlap."""
         trained_on_tiles = info.framing.mode == "tile"
-        tile = self.tile or info.framing.size * (1 if trained_on_tiles else 2)
+        own_tile = info.predict.tile or info.framing.size * (1 if trained_on_tiles else 2)
+        tile = self.tile or own_tile
         usual = info.framing.overlap if trained_on_tiles and tile == info.framing.size else tile // 4
+        if info.predict.overlap is not None and tile == own_tile:
+            usual = info.predict.overlap
         overlap = usual if self.overlap is None else self.overlap
         if info.network.kind == "scan":
             overlap = 2 * SCAN_MARGIN  # Just enough for every pixel to have its whole window in some tile.
-            if self.flips or len(self.zooms) > 1:
+            if self.flips or len(self.zooms or ()) > 1:
                 raise InputError("the scanning network takes neither flips nor several zooms")
         elif self.step != 1:
             raise InputError("only the scanning network takes a step")
@@ -59,18 +62,29 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
             raise InputError(f"the overlap ({overlap}) must be less than the tile size ({tile})")
         return tile, overlap
 
+    def reduced(self, info: ModelInfo) -> float | None:
+        """The zoom of a copy in which to look for large objects, if there is to be one."""
+        return None if self.zooms or info.network.kind == "scan" else info.predict.reduced
+
+    def all_zooms(self, info: ModelInfo) -> tuple[float, ...]:
+        """Every multiple of the scale to look at. A reduced copy comes last."""
+        reduced = self.reduced(info)
+        return self.zooms or ((1.0, reduced) if reduced else (1.0,))
+
 
 def plan_grids(raster: Raster, info: ModelInfo, search: Search) -> list[Grid] | None:
     """A grid for each zoom, or None if the scene is to be resized whole, as the model's training images were."""
     if search.scale:
         scale = search.scale * raster.square_scale()
-    elif raster.pixel_size is not None and info.resolution:
-        scale = raster.square_scale() * _scale_to_resolution(raster.name, raster.pixel_size, info.resolution)
+    elif raster.pixel_size is not None and info.predict.resolutions:
+        metres = float(np.sqrt(raster.pixel_size.prod()))
+        resolution = float(np.clip(metres / info.scale, *info.predict.resolutions))
+        scale = raster.square_scale() * _scale_to_resolution(raster.name, metres, resolution)
     elif info.framing.mode == "resize" and not search.tile and _fits_whole(raster, info):
         return None
     else:
         scale = info.scale * raster.square_scale()
-    return [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.zooms]
+    return [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.all_zooms(info)]
 
 
 def middle_view(raster: Raster, info: ModelInfo, search: Search) -> Pixels:
@@ -87,8 +101,7 @@ def _fits_whole(raster: Raster, info: ModelInfo) -> bool:
     return max(raster.size) * info.scale <= LARGEST_WHOLE * info.framing.size and (raster.square_scale() == 1).all()
 
 
-def _scale_to_resolution(name: str, pixel_size: np.ndarray, resolution: float) -> float:
-    metres = float(np.sqrt(pixel_size.prod()))
+def _scale_to_resolution(name: str, metres: float, resolution: float) -> float:
     if metres / resolution > MAX_ENLARGEMENT:
         logger.warning(
             f"{name}: its {metres:.3g} m pixels are too coarse for a model that works at {resolution:.3g} m; "

@@ -1,6 +1,6 @@
 """Prediction with the scanning network: a class for every pixel, and boxes around the connected regions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -29,7 +29,9 @@ class ScanningDetector(Detector):
         super().__init__(model, runtime)
         self._run_at_step = cache(partial(start_runtime, model, self.runtime))
 
-    def search(self, raster: Raster, search: Search, min_score: float, show_progress: bool = False) -> Detections:
+    def search(
+        self, raster: Raster, search: Search, min_score: float | Mapping[str, float], show_progress: bool = False
+    ) -> Detections:
         (grid,) = plan_grids(raster, self.info, search) or []
         most = max(grid.size[0] * grid.size[1], raster.size[0] * raster.size[1])
         limits.check(raster.name, most, limits.WHOLE_PIXELS, "pixels to give a class to")
@@ -39,7 +41,7 @@ class ScanningDetector(Detector):
         start_tensorflow()
         from tfrsdet.geometry.regions import regions
 
-        boxes, means, labels, _ = (field.numpy() for field in regions(classes[None], best[None]))
+        boxes, means, labels, *_ = (field.numpy() for field in regions(classes[None], best[None]))
         class_map = np.asarray(cv2.resize(classes, raster.size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
         found = Detections(to_polygons(boxes), means.astype(float), labels.astype(int), self.classes, class_map)
         return found[np.argsort(-means, kind="stable")].moved(np.divide(raster.size, grid.size)).above(min_score)

@@ -8,12 +8,13 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from data_tools.boxes import Bools, Floats, Ints, Shapes, enclose, to_polygons
+from data_tools.boxes import Bools, Floats, Ints, Shapes, enclose, front_first, to_polygons
 from data_tools.detections import Detections
 from tfrsdet.geometry.nms import suppress
 
@@ -66,7 +67,7 @@ def merge_tiles(
         leaders[group] = leader
     kept, objects = np.unique(leaders, return_inverse=True)
     scores = _vote(polygons[kept], windows, views, objects)
-    return suppress(Detections(polygons[kept], scores, found.labels[kept], classes), nms_iou)
+    return suppress(replace(found[kept], polygons=polygons[kept], scores=scores), nms_iou)
 
 
 def _open_at_scene_edges(windows: Floats, scene_size: tuple[int, int]) -> Floats:
@@ -135,8 +136,10 @@ def _combine(views: _Views, group: Ints) -> tuple[int, Floats]:
         if not len(whole):
             # A short piece's long side may run across the object, so directions are averaged over a quarter turn.
             weights = scores[members] * shapely.area(views.shapes[members]) ** 2
-            turns = np.exp(4j * np.radians(views.found.boxes[members, 4]))
-            return members[0], to_polygons(enclose(points, np.angle([weights @ turns], deg=True) / 4))[0]
+            turns = np.exp(4j * np.radians(views.found[members].boxes[:, 4]))
+            joined = to_polygons(enclose(points, np.angle([weights @ turns], deg=True) / 4))
+            heading = np.angle([weights @ np.exp(1j * np.radians(views.found[members].headings))], deg=True)
+            return members[0], front_first(joined, heading)[0]
     leader = (whole if len(whole) else members)[0]
     return leader, views.found.polygons[leader]
 

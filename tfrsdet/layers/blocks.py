@@ -83,10 +83,10 @@ class Conv(keras.layers.Layer):
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         if self.norm and training and self.trainable and not self.norm_is_frozen:
-            features = self._normalise(self._convolve(features, self.kernel.value))
+            features = self._normalise(self._convolve(features, self.kernel.value, training))
         else:
             kernel, bias = self._folded()
-            features = tf.nn.bias_add(self._convolve(features, kernel), tf.cast(bias, features.dtype))
+            features = tf.nn.bias_add(self._convolve(features, kernel, training), tf.cast(bias, features.dtype))
         if not self.relu:
             return features
         return tf.nn.leaky_relu(features, self.leak) if self.leak else tf.nn.relu(features)
@@ -101,7 +101,7 @@ class Conv(keras.layers.Layer):
         kernel = self.kernel.value * (scale if self.filters else scale[:, None])
         return kernel, self.bias.value - self.mean.value * scale
 
-    def _convolve(self, features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def _convolve(self, features: tf.Tensor, kernel: tf.Tensor, training: bool) -> tf.Tensor:
         kernel, strides = tf.cast(kernel, features.dtype), [1, self.stride, self.stride, 1]
         if self.stride == 1 and self.size <= 3:
             return (tf.nn.conv2d if self.filters else tf.nn.depthwise_conv2d)(features, kernel, strides, "SAME")
@@ -109,7 +109,9 @@ class Conv(keras.layers.Layer):
         padded = tf.pad(features, [[0, 0], margin, margin, [0, 0]])
         if self.filters:
             return tf.nn.conv2d(padded, kernel, strides, "VALID")
-        return depthwise_conv(padded, kernel, strides)
+        if training and not tf.config.get_visible_devices("GPU"):
+            return depthwise_conv(padded, kernel, strides)
+        return tf.nn.depthwise_conv2d(padded, kernel, strides, "VALID")
 
     def _normalise(self, features: tf.Tensor) -> tf.Tensor:
         features, mean, variance = tf.compat.v1.nn.fused_batch_norm(

@@ -9,6 +9,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 
+# TensorFlow never frees a graph that has a custom gradient. As a function of its own, that is only this small one.
+@tf.function(autograph=False)
 def depthwise_conv(features: tf.Tensor, kernel: tf.Tensor, strides: list[int]) -> tf.Tensor:
     """``tf.nn.depthwise_conv2d`` without padding, for a 3 x 3 or 5 x 5 kernel."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrsdet.layers.blocks import Block, Conv
+from tfrsdet.layers.blocks import Block, Chain, Conv
 
 LAST_STAGE = 5
 
@@ -32,13 +32,14 @@ class TopDownPyramid(Block):
 class Fusion(Block):
     """The pyramid, then the paper's bottom-up path: P3' = conv(P3); Pi' = conv(Pi) + stride-2 conv(P(i-1)').
 
-    Unless it is ``bidirectional``, the last term is left out, which makes it a plain FPN.
+    Unless it is ``bidirectional``, the last term is left out, which makes it a plain FPN. If it is ``separable``,
+    so is its convolution of P3 and finer levels, which is most of its work.
     """
 
-    def __init__(self, width: int, levels: range, norm: bool, bidirectional: bool, **kwargs: Any) -> None:
+    def __init__(self, width: int, levels: range, norm: bool, bidirectional: bool, separable: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.pyramid = TopDownPyramid(width, levels, norm, name="pyramid")
-        self.smooths = [Conv(width, 3, norm=norm, relu=norm, name=f"smooth{n}") for n in levels]
+        self.smooths = [_smoothing(width, norm, separable and n <= 3, f"smooth{n}") for n in levels]
         self.downs = [Conv(width, 3, 2, norm=norm, relu=norm, name=f"down{n}") for n in levels[1:] if bidirectional]
 
     def call(self, stages: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
@@ -47,6 +48,13 @@ class Fusion(Block):
         for index, down in enumerate(self.downs):
             levels[index + 1] += down(levels[index], training=training)
         return levels
+
+
+def _smoothing(width: int, norm: bool, separable: bool, name: str) -> Conv | Chain:
+    if not separable:
+        return Conv(width, 3, norm=norm, relu=norm, name=name)
+    depthwise = Conv(None, 3, norm=False, relu=False, name="depthwise")
+    return Chain([depthwise, Conv(width, norm=norm, relu=norm, name="pointwise")], name=name)
 
 
 def _upsample(features: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

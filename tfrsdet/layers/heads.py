@@ -38,7 +38,7 @@ def each_level(layers: Sequence[Block], levels: list[tf.Tensor], **options: bool
 
 
 def _tower(settings: RotatedSettings, level: int) -> Chain:
-    separable = settings.separable_p3 and level <= 3
+    separable = settings.separable_p3 if level <= 3 else settings.separable_p4 and level == 4
     layers = []
     for index in range(settings.subnet_depth):
         if separable:

@@ -12,11 +12,15 @@ INITIAL_SCORE = 0.004
 
 
 class Candidates(NamedTuple):
-    """Boxes before NMS, for a whole batch: [n, 5] boxes, and each one's score, class and place in the batch."""
+    """Boxes before NMS, for a whole batch: [n, 5] boxes, and each one's score, class, heading and place in the batch.
+
+    A heading means nothing unless the model was taught headings for that class.
+    """
 
     boxes: tf.Tensor
     scores: tf.Tensor
     labels: tf.Tensor
+    headings: tf.Tensor
     images: tf.Tensor
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from tfrsdet.geometry.coding import Priors, decode_boxes, make_priors, prior_shapes, regressed_angles
+from tfrsdet.geometry.coding import Priors, Pyramid, decode_boxes, make_priors, prior_shapes, regressed_angles
 from tfrsdet.geometry.csl import BINS, decode_angles, is_round
 from tfrsdet.geometry.frames import long_side_first, steady_squares
+from tfrsdet.geometry.headings import HARMONICS, decode_headings
 from tfrsdet.layers.attention import SHARED_ATTENTION
 from tfrsdet.layers.backbones import Backbone
 from tfrsdet.layers.blocks import Conv
@@ -26,12 +27,16 @@ class Outputs(NamedTuple):
         offsets: [batch, priors, 4], float32.
         angles: Gives the CSL logits, or the regressed angle, of chosen priors.
         priors: What ``offsets`` are relative to.
+        pyramid: The levels that the priors lie on.
+        headings: [batch, priors, 4] harmonics in float32, or [batch, priors, 0] if the network gives no headings.
     """
 
     class_logits: tf.Tensor
     offsets: tf.Tensor
     angles: AngleLayer
     priors: Priors
+    pyramid: Pyramid
+    headings: tf.Tensor
 
 
 class RotatedDetector(Network):
@@ -48,7 +53,7 @@ class RotatedDetector(Network):
 
         self.backbone = Backbone(settings.backbone, name="backbone")
         bidirectional = settings.fusion == "bidirectional"
-        self.fusion = Fusion(settings.width, settings.levels, settings.batch_norm, bidirectional, name="fusion")
+        self.fusion = Fusion(settings.width, settings.levels, settings.batch_norm, bidirectional, settings.separable_fusion, name="fusion")
         self.attention = [
             SHARED_ATTENTION[settings.attention](settings.width, name=f"attention{level}")
             for level in (settings.levels[:1] if settings.share_attention else settings.levels)
@@ -59,6 +64,7 @@ class RotatedDetector(Network):
         self.class_output = output("class_output", classes, INITIAL_SCORE)
         self.angle_output = output("angle_output", *((BINS, 0.06) if settings.angle == "csl" else (1,)))
         self.box_output = output("box_output", 4)
+        self.heading_output = output("heading_output", HARMONICS) if settings.headings else None
         self(tf.zeros([1, 32, 32, 3], tf.uint8))
 
     def build(self, input_shape: Any) -> None:
@@ -71,12 +77,17 @@ class RotatedDetector(Network):
         class_logits = flatten_levels([self.class_output(level) for level in class_features], self.classes)
         offsets = flatten_levels([self.box_output(level) for level in box_features], 4)
         angle_features, depth = (class_features, BINS) if self.settings.angle == "csl" else (box_features, 1)
-        grids = [tf.shape(level)[1:3] for level in levels]
+        grids, strides = [tf.shape(level)[1:3] for level in levels], [2**level for level in self.settings.levels]
+        headings = offsets[..., :0]
+        if self.heading_output is not None:
+            headings = flatten_levels([self.heading_output(level) for level in class_features], HARMONICS)
         return Outputs(
             tf.cast(class_logits, tf.float32),
             tf.cast(offsets, tf.float32),
             AngleLayer.over(angle_features, self.angle_output, depth),
-            make_priors(grids, [2**level for level in self.settings.levels], prior_shapes(self.settings)),
+            make_priors(grids, strides, prior_shapes(self.settings)),
+            Pyramid(tf.stack(grids), tf.constant(strides, tf.float32)),
+            tf.cast(headings, tf.float32),
         )
 
     def candidates(self, images: tf.Tensor, min_score: tf.Tensor | float) -> Candidates:
@@ -89,7 +100,8 @@ class RotatedDetector(Network):
         boxes = decode_boxes(tf.gather_nd(outputs.offsets, chosen), angles, outputs.priors.take(priors))
         boxes = steady_squares(long_side_first(boxes), is_round(answers) if self.settings.angle == "csl" else False)
         labels = tf.argmax(tf.gather_nd(outputs.class_logits, chosen), -1, tf.int32)
-        return Candidates(boxes, tf.gather_nd(scores, chosen), labels, batch)
+        headings = decode_headings(tf.gather_nd(outputs.headings, chosen), boxes) if self.settings.headings else angles
+        return Candidates(boxes, tf.gather_nd(scores, chosen), labels, headings, batch)
 
     def class_weights(self) -> list[tuple[keras.Variable, int]]:
         return [(weight, 0) for weight in self.class_output.weights]

@@ -21,9 +21,9 @@ from data_tools.files import write_bytes
 from data_tools.framing import Framing
 from data_tools.startup import start_tensorflow
 from data_tools.texts import read_text
-from tfrsdet.settings import Overlap, Rotated, Scan, Settings, Yolo, kind_of
+from tfrsdet.settings import Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
 
-MODEL_VERSION = 3
+MODEL_VERSION = 4
 MODEL_FILE = "model.safetensors"
 SAVEDMODEL_INFO = Path("assets.extra", "tfrsdet.json")
 
@@ -68,8 +68,9 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
 
     Attributes:
         scale: The typical number of the network's pixels per pixel of a training scene.
-        resolution: The typical metres per pixel of the network in training, if that was known.
-        min_score: The default threshold of ``predict``.
+        predict: How it searches a scene. Its resolutions are in metres per pixel of the network.
+        headings: The classes that it gives headings for.
+        min_score: The default threshold of ``predict``, for the classes that have none in ``class_min_scores``.
         trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
         held_out: As in the manifest of its records.
         our_scale: Likewise. Nobody asked for such a scale, so the SavedModel applies it itself.
@@ -81,12 +82,19 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     network: StoredSettings
     framing: Framing
     scale: pydantic.PositiveFloat = 1.0
-    resolution: pydantic.PositiveFloat | None = None
+    predict: PredictSettings = PredictSettings()
+    headings: tuple[str, ...] = ()
     min_score: float = DEFAULT_THRESHOLD
+    class_min_scores: dict[str, float] = {}
     trained_on: tuple[Likeness, ...] = ()
     held_out: dict[Likeness, str] = {}
     our_scale: bool = False
     steps_to_go: int = 0
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The default threshold of each class."""
+        return {name: self.class_min_scores.get(name, self.min_score) for name in self.classes}
 
     def margins(self, sides: Any) -> Any:
         """The padding after an array of an image's sides, with which the pyramid's levels line up as in training."""
@@ -183,10 +191,18 @@ def read_arrays(path: Path) -> tuple[Arrays, str]:
 
 def _parse_info(text: str, path: Path) -> ModelInfo:
     try:
-        version = json.loads(text)["version"]
-        info = ModelInfo.model_validate_json(text) if version <= MODEL_VERSION else None
+        values = json.loads(text)
+        version = values["version"]
+        info = ModelInfo.model_validate(_migrated(values)) if version <= MODEL_VERSION else None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path}: is not a tfrsdet model") from None
     if info is None:
         raise InputError(f"{path}: a model of format {version} needs a newer tfrsdet")
-    return info.model_copy(update={"version": MODEL_VERSION})  # What earlier formats lack has defaults.
+    return info
+
+
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 knew one resolution instead of a range. What else it lacks has defaults."""
+    if resolution := values.get("resolution"):
+        values = {**values, "predict": {"resolutions": (resolution, resolution)}}
+    return {**values, "version": MODEL_VERSION}

@@ -73,7 +73,7 @@ class Yolo(Network):
         chosen = tf.cast(tf.where(scores >= min_score), tf.int32)
         boxes = long_side_first(tf.gather_nd(outputs.boxes(), chosen))
         labels = tf.argmax(tf.gather_nd(outputs.class_logits, chosen), -1, tf.int32)
-        return Candidates(boxes, tf.gather_nd(scores, chosen), labels, chosen[:, 0])
+        return Candidates(boxes, tf.gather_nd(scores, chosen), labels, boxes[:, 4], chosen[:, 0])
 
     def class_weights(self) -> list[tuple[keras.Variable, int]]:
         return [(weight, _BEFORE_CLASSES) for weight in self.region_output.weights]

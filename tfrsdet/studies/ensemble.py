@@ -118,7 +118,9 @@ def mix(models: Sequence[Model]) -> Model:
         weights |= {f"member{number}/{path.partition('/')[2]}": value for path, value in model.weights.items()}
     network = MixedSettings(kind="mixed", members=tuple(members), nms_iou=members[0].network.nms_iou)
     classes = tuple(model.info.classes[0] for model in models)
-    return Model(models[0].info.model_copy(update={"classes": classes, "network": network}), weights)
+    headings = tuple(name for model in models for name in model.info.headings)
+    changes = {"classes": classes, "network": network, "headings": headings, "class_min_scores": {}}
+    return Model(models[0].info.model_copy(update=changes), weights)
 
 
 def _part(results: Results, indices: Sequence[int]) -> Results:

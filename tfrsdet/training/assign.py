@@ -6,17 +6,18 @@ import tensorflow as tf
 
 from tfrsdet.geometry.coding import Priors, decode_boxes, regressed_angles
 from tfrsdet.geometry.csl import peak_angles
-from tfrsdet.geometry.frames import probiou, to_frame, upright_iou
+from tfrsdet.geometry.frames import probiou, upright_iou
 from tfrsdet.models.rotated import Outputs
+from tfrsdet.training.cells import Pairs, fold_cells
 from tfrsdet.training.chunks import fold_objects, fold_priors
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 POSITIVE_IOU, NEGATIVE_IOU = 0.5, 0.4
 
-MIN_HALF_SIDE = 8.0
 CELLS_PER_OBJECT = 10
 SCORE_POWER, OVERLAP_POWER = 0.5, 6.0
-_NO_RANK = -1e9
+_NO_RANK = -1000.0
+_TAGS = 2**32
 
 
 class Assignment(NamedTuple):
@@ -28,23 +29,21 @@ class Assignment(NamedTuple):
 
 
 class _Best(NamedTuple):
-    """The strongest claim on each prior so far, the object that made it, and that object's value for the prior."""
+    """The strongest claim on each prior so far, and the object that made it."""
 
     claims: tf.Tensor
     objects: tf.Tensor
-    values: tf.Tensor
 
     @classmethod
     def empty(cls, shape: tf.TensorShape) -> "_Best":
-        return cls(tf.zeros(shape), tf.zeros(shape, tf.int32), tf.zeros(shape))
+        return cls(tf.zeros(shape), tf.zeros(shape, tf.int32))
 
-    def updated(self, claims: tf.Tensor, indices: tf.Tensor, values: tf.Tensor) -> "_Best":
+    def updated(self, claims: tf.Tensor, indices: tf.Tensor) -> "_Best":
         """Takes in the [batch, n, priors] claims of the [n] objects at ``indices``."""
         strongest = tf.reduce_max(claims, 1)
         winner = tf.reduce_max(tf.where(claims >= strongest[:, None], indices[:, None], -1), 1)
-        value = tf.reduce_sum(tf.where(indices[:, None] == winner[:, None], values, 0.0), 1)
         better = strongest > self.claims
-        merged = zip((strongest, winner, value), self, strict=True)
+        merged = zip((strongest, winner), self, strict=True)
         return _Best(*(tf.ensure_shape(tf.where(better, new, old), old.shape) for new, old in merged))
 
 
@@ -61,7 +60,7 @@ def assign_anchors(priors: Priors, targets: Targets, shape: tf.TensorShape) -> A
         distance = sum(tf.abs(priors.centres[:, axis] - objects.boxes[..., axis]) for axis in (0, 1))
         fit = overlap * (1 - 1e-4 * distance)
         own = (fit >= tf.reduce_max(fit, -1, keepdims=True)) & (overlap > 0) & (objects.labels >= 0)
-        return best.updated(overlap + tf.cast(own, tf.float32), indices, overlap)
+        return best.updated(overlap + tf.cast(own, tf.float32), indices)
 
     best = fold_objects(targets, _Best.empty(shape), update)
     positive = (best.claims >= POSITIVE_IOU) & (targets.pick(best.objects).labels >= 0)
@@ -75,47 +74,56 @@ def assign_aligned(outputs: Outputs, targets: Targets) -> Assignment:
     to the object that it overlaps most. Its quality is its rank, scaled so that an object's best equals that object's
     best ProbIoU. Ranks are kept as logarithms, because early in training they underflow.
     """
-    shape, centres = outputs.offsets.shape[:2], outputs.priors.centres
-    candidates, ignored = _covered_cells(centres, targets, shape)
-    predicted = decode_boxes(outputs.offsets, _angles_at(candidates, outputs), outputs.priors)
-    log_scores = tf.transpose(tf.math.log_sigmoid(outputs.class_logits), [0, 2, 1])
+    shape, classes = outputs.offsets.shape[:2], outputs.class_logits.shape[2]
+    candidates, ignored = _covered_cells(outputs, targets)
+    predicted = tf.reshape(decode_boxes(outputs.offsets, _angles_at(candidates, outputs), outputs.priors), [-1, 5])
+    logits = tf.reshape(outputs.class_logits, [-1])
 
-    def update(best: _Best, objects: Targets, indices: tf.Tensor) -> _Best:
-        overlap = probiou(predicted[:, None], objects.boxes)
-        log_score = tf.gather(log_scores, tf.maximum(objects.labels[..., 0], 0), batch_dims=1)
-        inside = _inside(centres, objects.boxes) & (objects.labels >= 0)
-        rank = tf.where(inside, SCORE_POWER * log_score + OVERLAP_POWER * tf.math.log(overlap), _NO_RANK)
-        kept = tf.math.top_k(rank, min(CELLS_PER_OBJECT, shape[1])).values
-        claims = overlap + tf.cast(rank >= kept[..., :1], tf.float32)
-        return best.updated(tf.where(inside & (rank >= kept[..., -1:]), claims, 0.0), indices, rank)
+    def fit(cells: tf.Tensor, boxes: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The overlap and the rank of each cell's prediction for an object."""
+        overlap = probiou(tf.gather(predicted, cells), boxes)
+        log_score = tf.math.log_sigmoid(tf.gather(logits, cells * classes + tf.maximum(labels, 0)))
+        return overlap, tf.maximum(SCORE_POWER * log_score + OVERLAP_POWER * tf.math.log(overlap), _NO_RANK)
 
-    best = fold_objects(targets, _Best.empty(shape), update)
-    positive = best.claims > 0
+    def update(best: tf.Tensor, pairs: Pairs) -> tf.Tensor:
+        inside = pairs.inside & (pairs.labels >= 0)
+        overlap, rank = fit(pairs.cells, pairs.boxes, pairs.labels)
+        rank = tf.where(inside, rank, _NO_RANK)
+        # One sort ranks every object's cells, because the key keeps each object's pairs in their places.
+        key = tf.cast(rank, tf.float64) + 2 * _NO_RANK * tf.cast(pairs.first, tf.float64)
+        ranked = tf.gather(rank, tf.argsort(key, direction="DESCENDING"))
+        chosen = inside & (rank >= tf.gather(ranked, tf.minimum(pairs.first + CELLS_PER_OBJECT - 1, pairs.last)))
+        claims = overlap + tf.cast(rank >= tf.gather(ranked, pairs.first), tf.float32)
+        # Positive floats sort as their bits do, so the greatest of these numbers holds the strongest claim's object.
+        tagged = tf.cast(tf.bitcast(claims, tf.int32), tf.int64) * _TAGS + tf.cast(pairs.objects, tf.int64)
+        strongest = tf.math.unsorted_segment_max(tagged, tf.where(chosen, pairs.cells, -1), best.shape[0])
+        return tf.maximum(best, strongest)
+
+    cells = tf.reshape(tf.range(shape.num_elements()), shape)
+    best = fold_cells(targets, outputs.pyramid, shape, tf.zeros(shape.num_elements(), tf.int64), update)
+    positive, objects = tf.reshape(best > 0, shape), tf.reshape(tf.cast(best % _TAGS, tf.int32), shape)
+    matched = targets.pick(objects)
+    overlap, rank = fit(cells, matched.boxes, matched.labels)
     count = tf.shape(targets.labels)[1]
-    owners = best.objects + count * tf.range(shape[0])[:, None]
+    owners = objects + count * tf.range(shape[0])[:, None]
 
     def best_of_object(values: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.math.unsorted_segment_max(values, tf.where(positive, owners, -1), count * shape[0]), owners)
 
-    quality = tf.exp(best.values - best_of_object(best.values)) * best_of_object(best.claims % 1)
-    return Assignment(best.objects, tf.where(positive, quality, 0.0), ignored & ~positive)
+    quality = tf.exp(rank - best_of_object(rank)) * best_of_object(overlap)
+    return Assignment(objects, tf.where(positive, quality, 0.0), ignored & ~positive)
 
 
-def _inside(centres: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
-    along, across = to_frame(centres, boxes)
-    reach = tf.maximum(boxes[..., 2:4] / 2, MIN_HALF_SIDE)
-    return (tf.abs(along) <= reach[..., 0]) & (tf.abs(across) <= reach[..., 1])
+def _covered_cells(outputs: Outputs, targets: Targets) -> tuple[tf.Tensor, ...]:
+    """[batch, cells] masks of the cells inside any object, and inside anything ignored."""
+    shape = outputs.offsets.shape[:2]
 
+    def update(counts: tf.Tensor, pairs: Pairs) -> tf.Tensor:
+        kinds = tf.cast(tf.stack([pairs.labels >= 0, pairs.labels == IGNORED], -1), tf.int32)
+        return counts + tf.math.unsorted_segment_sum(kinds, tf.where(pairs.inside, pairs.cells, -1), counts.shape[0])
 
-def _covered_cells(centres: tf.Tensor, targets: Targets, shape: tf.TensorShape) -> tuple[tf.Tensor, ...]:
-    """Masks of the cells inside any object, and inside any ignored sliver."""
-
-    def update(masks: tuple[tf.Tensor, ...], objects: Targets, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        inside = _inside(centres, objects.boxes)
-        kinds = zip(masks, (objects.labels >= 0, objects.labels == IGNORED), strict=True)
-        return tuple(tf.ensure_shape(mask | tf.reduce_any(inside & kind, 1), shape) for mask, kind in kinds)
-
-    return fold_objects(targets, (tf.zeros(shape, tf.bool),) * 2, update)
+    counts = fold_cells(targets, outputs.pyramid, shape, tf.zeros([shape.num_elements(), 2], tf.int32), update)
+    return tuple(tf.unstack(tf.reshape(counts > 0, [*shape, 2]), 2, -1))
 
 
 def _angles_at(mask: tf.Tensor, outputs: Outputs) -> tf.Tensor:
@@ -124,4 +132,4 @@ def _angles_at(mask: tf.Tensor, outputs: Outputs) -> tf.Tensor:
         degrees = peak_angles(answers) if answers.shape[1] > 1 else regressed_angles(answers)
         return tf.tensor_scatter_nd_add(angles, places, degrees * real)
 
-    return fold_priors(mask, tf.zeros(mask.shape), update)
+    return fold_priors(mask, mask.shape[1], tf.zeros(mask.shape), update)

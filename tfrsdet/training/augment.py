@@ -9,15 +9,14 @@ from data_tools.framing import FILL, WHOLE_ABOVE
 from tfrsdet.geometry.frames import from_frame, long_side_first
 from tfrsdet.settings import AugmentSettings
 from tfrsdet.training.order import ANY_CLASS
+from tfrsdet.training.sensors import LUMA
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 # A piece of an object is learnt if it is this share of the object, or if it spans half the view.
 LEARNT_FROM = 0.35
-DRAWS = 14
 
 _FOCUS_REACH = 0.35
 _PROBES_ALONG, _PROBES_ACROSS = 48, 8
-_LUMA = (0.299, 0.587, 0.114)
 
 
 class View(NamedTuple):
@@ -61,7 +60,7 @@ def draw_view(
     """A random view whose window lies anywhere within the image or, if it is focused, over one of the objects.
 
     Args:
-        draws: [DRAWS] random numbers from 0 to 1.
+        draws: [PANE_DRAWS] random numbers from 0 to 1.
         window: The (left, top, right, bottom) of the [size, size] view that the picture is to fill.
         label: The class of the object to focus on, or ``ANY_CLASS``.
     """
@@ -75,7 +74,7 @@ def draw_view(
     side, offset = tf.reduce_min(sides) / view.scale, 2 * draws[4:6] - 1
     reach = tf.maximum(picture.extent - side, 0.0) / 2 + settings.shift * side
     labels = picture.targets.labels
-    ranks = tf.cumsum(tf.cast((labels != PADDING) & ((labels == label) | (label == ANY_CLASS)), tf.float32))
+    ranks = tf.cumsum(tf.cast((labels >= 0) & ((labels == label) | (label == ANY_CLASS)), tf.float32))
     chosen = tf.gather(picture.targets.boxes[:, :2], tf.argmax(tf.cast(ranks > draws[6] * ranks[-1], tf.int32)))
     near = tf.clip_by_value(chosen + view.backward(_FOCUS_REACH * sides * offset), middle - reach, middle + reach)
     point = tf.where((draws[7] < settings.focus) & (ranks[-1] > 0), near, middle + reach * offset)
@@ -135,7 +134,7 @@ def move_boxes(boxes: tf.Tensor, view: View, size: int) -> tf.Tensor:
 
 def _jitter_colour(planes: list[tf.Tensor], draws: tf.Tensor, strength: float) -> list[tf.Tensor]:
     saturation, contrast, brightness, *tints = tf.unstack(strength * (2 * draws - 1))
-    grey = sum(plane * weight for plane, weight in zip(planes, _LUMA, strict=True))
+    grey = sum(plane * weight for plane, weight in zip(planes, LUMA, strict=True))
     planes = [plane + (plane - grey) * 2 * saturation for plane in planes]
     planes = [plane + (plane - FILL) * contrast for plane in planes]
     return [plane * ((1 + brightness) * (1 + tint / 4)) for plane, tint in zip(planes, tints, strict=True)]
@@ -166,7 +165,8 @@ def _follow(picture: Picture, view: View, size: int, window: tf.Tensor) -> Targe
     moved = long_side_first(move_boxes(tf.where(share[:, None] > WHOLE_ABOVE, boxes, trimmed), view, size))
     learnt = (share * visible >= LEARNT_FROM) | (moved[:, 2] >= size / 2)
     present = (share > 0) & (targets.labels != PADDING)
-    return Targets(moved, tf.where(present, tf.where(learnt, targets.labels, IGNORED), PADDING))
+    headings = (90 + (targets.headings - 90) * view.mirror + view.degrees) % 360
+    return Targets(moved, tf.where(present, tf.where(learnt, targets.labels, IGNORED), PADDING), headings)
 
 
 def _from_middle(points: tf.Tensor, view: View) -> tf.Tensor:

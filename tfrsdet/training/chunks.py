@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfrsdet.training.targets import PADDING, Targets
 
 OBJECTS_AT_ONCE = 8
-PRIORS_AT_ONCE = 2048
+PRIORS_AT_ONCE, CELLS_PER_PRIOR = 2048, 16
 
 State = TypeVar("State")
 
@@ -23,34 +23,41 @@ def fold_objects(targets: Targets, state: State, update: Callable[[State, Target
     """
     count = tf.shape(targets.labels)[1]
     used = tf.reduce_max(tf.where(targets.labels != PADDING, tf.range(count) + 1, 0))
-    boxes = tf.pad(targets.boxes, [[0, 0], [0, OBJECTS_AT_ONCE], [0, 0]])
-    labels = tf.pad(targets.labels, [[0, 0], [0, OBJECTS_AT_ONCE]], constant_values=PADDING)
 
     def turn(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         indices = start + tf.range(OBJECTS_AT_ONCE)
-        objects = Targets(*(tf.gather(field, indices, axis=1)[:, :, None] for field in (boxes, labels)))
+        objects = Targets(*(tf.gather(field, tf.minimum(indices, count - 1), axis=1)[:, :, None] for field in targets))
+        objects = objects._replace(labels=tf.where(indices[:, None] < count, objects.labels, PADDING))
         return start + OBJECTS_AT_ONCE, update(state, objects, indices)
 
     result: State = tf.while_loop(lambda start, _: start < used, turn, (0, state), parallel_iterations=1)[1]
     return result
 
 
-def fold_priors(mask: tf.Tensor, state: State, update: Callable[[State, tf.Tensor, tf.Tensor], State]) -> State:
+def marked_indices(mask: tf.Tensor, spare: int) -> tf.Tensor:
+    """The indices at which an [n] mask is set, and then zeros up to the length ``n + spare``."""
+    marks = tf.cast(mask, tf.int32)
+    # What is not marked gets the segment -1, which is dropped.
+    return tf.math.unsorted_segment_sum(tf.range(tf.size(mask)), tf.cumsum(marks) * marks - 1, tf.size(mask) + spare)
+
+
+def fold_priors(
+    mask: tf.Tensor, cells: int, state: State, update: Callable[[State, tf.Tensor, tf.Tensor], State]
+) -> State:
     """Calls ``update(state, places, real)`` for the priors marked in a [batch, priors] mask.
 
     ``places`` is [n, 2], each an (image, prior). The last piece is filled up with places whose ``real`` is 0, not 1.
+    Pieces grow with the ``cells`` of an image, because each turn may touch all of the batch's features.
     """
-    batch, priors = mask.shape
-    flat = tf.cast(tf.reshape(mask, [-1]), tf.int32)
-    ranks, count = tf.cumsum(flat), tf.reduce_sum(flat)
+    size = max(PRIORS_AT_ONCE, mask.shape[0] * cells // CELLS_PER_PRIOR)
+    priors, flat = mask.shape[1], tf.reshape(mask, [-1])
+    marked, count = marked_indices(flat, spare=size), tf.math.count_nonzero(flat, dtype=tf.int32)
 
     def turn(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
-        wanted = start + tf.range(PRIORS_AT_ONCE)
+        wanted = start + tf.range(size)
         indices = tf.gather(marked, wanted)
         places = tf.stack([indices // priors, indices % priors], -1)
-        return start + PRIORS_AT_ONCE, update(state, places, tf.cast(wanted < count, tf.float32))
+        return start + size, update(state, places, tf.cast(wanted < count, tf.float32))
 
-    # Unmarked priors get the segment -1, which is dropped.
-    marked = tf.math.unsorted_segment_sum(tf.range(batch * priors), ranks * flat - 1, batch * priors + PRIORS_AT_ONCE)
     result: State = tf.while_loop(lambda start, _: start < count, turn, (0, state), parallel_iterations=1)[1]
     return result

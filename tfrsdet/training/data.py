@@ -24,6 +24,7 @@ class TrainingData:
     Attributes:
         classes: Those to learn: ``data.classes``, or all. Objects of the others are background.
         renumbering: For each class of the records, its index among ``classes``, or ``PADDING``.
+        headings: The classes to learn headings for: ``data.headings``, of the experiment or else of the records.
     """
 
     def __init__(self, folder: Path, manifest: Manifest, experiment: Experiment) -> None:
@@ -33,6 +34,23 @@ class TrainingData:
         self.classes = experiment.data.classes or manifest.classes
         self.renumbering = labels_among(manifest.classes, self.classes)
         self.zoom = experiment.data.size / manifest.framing.size if manifest.framing.mode == "resize" else 1
+        stated = experiment.data.headings
+        self.headings = self._with_fronts(manifest.headings if stated is None else stated, experiment)
+
+    def _with_fronts(self, names: tuple[str, ...], experiment: Experiment) -> tuple[str, ...]:
+        if not names or (experiment.network.kind != "rotated" and experiment.data.headings is None):
+            return ()
+        if experiment.network.kind != "rotated":
+            raise InputError(f"data.headings: only the rotated detector learns headings, not {experiment.network.kind}")
+        if unknown := list(compress(names, labels_among(names, self.manifest.classes) < 0)):
+            raise InputError(f"data.headings: {self.folder} has no class {some_of(unknown)}")
+        named = set(labels_among(names, self.classes).tolist()) - {-1}
+        if lacking := named - {self.renumbering[label] for label in self.index.with_headings}:
+            raise InputError(
+                f"data.headings: no {some_of([self.classes[label] for label in sorted(lacking)])} in {self.folder} has "
+                "a front; convert labels whose corners are in order, as in DOTA and YOLO-OBB, with this release"
+            )
+        return tuple(self.classes[label] for label in sorted(named))
 
     @cached_property
     def index(self) -> records.Index:
@@ -53,6 +71,10 @@ class TrainingData:
         """What a model must know in order to see new scenes as it saw these, and which scenes it has seen."""
         framing = self.manifest.framing
         resolutions = [metres for shard in self.shards for metres in shard.resolutions]
+        predict = experiment.predict
+        if resolutions and not predict.resolutions:
+            known = min(resolutions) / self.zoom, max(resolutions) / self.zoom
+            predict = predict.model_copy(update={"resolutions": known})
         inherited = set(start.trained_on if start else ())
         own = {likeness for shard in self.shards for likeness in shard.likenesses}
         unseen = {
@@ -67,7 +89,8 @@ class TrainingData:
             network=experiment.network,
             framing=framing.model_copy(update={"size": round(framing.size * self.zoom)}),
             scale=statistics.median(scale for shard in self.shards for scale in shard.scales) * self.zoom,
-            resolution=statistics.median(resolutions) / self.zoom if resolutions else None,
+            predict=predict,
+            headings=self.headings,
             trained_on=tuple(sorted(inherited | own)),
             held_out=unseen,
             our_scale=self.manifest.our_scale,

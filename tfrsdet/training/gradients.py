@@ -1,17 +1,16 @@
 """The gradients of a step's batches on one device."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from tfrsdet.models.network import Network
 from tfrsdet.training.losses import Losses
 from tfrsdet.training.objectives import objective
+from tfrsdet.training.targets import Truth
 
 Sums = tuple[Losses, list[tf.Tensor]]
 
 
-def accumulate(network: Network, images: tf.Tensor, truth: Any, loss_scale: tf.Tensor) -> Sums:
+def accumulate(network: Network, images: tf.Tensor, truth: Truth, loss_scale: tf.Tensor) -> Sums:
     """The losses, and the gradients of the scaled loss, summed over [batches, batch, ...] taken one batch at a time."""
     learnt = [weight.value for weight in network.trainable_variables]
 
@@ -19,6 +18,7 @@ def accumulate(network: Network, images: tf.Tensor, truth: Any, loss_scale: tf.T
         with tf.GradientTape() as tape:
             outputs = network(images[index], training=True)
             losses = objective(outputs, tf.nest.map_structure(lambda field: field[index], truth), network.settings)
+            losses = Losses(*map(tf.convert_to_tensor, losses))
             scaled = tf.add_n(losses) * loss_scale
         return losses, [tf.convert_to_tensor(gradient) for gradient in tape.gradient(scaled, learnt)]
 
@@ -27,7 +27,7 @@ def accumulate(network: Network, images: tf.Tensor, truth: Any, loss_scale: tf.T
     sums: Sums = tf.while_loop(
         lambda index, _: index < images.shape[0],
         lambda index, sums: (index + 1, tf.nest.map_structure(tf.add, sums, part(index))),
-        (0, (Losses(0.0, 0.0, 0.0), [tf.zeros(weight.shape) for weight in learnt])),
+        (0, (Losses(0.0, 0.0), [tf.zeros(weight.shape) for weight in learnt])),
         parallel_iterations=1,
     )[1]
     return sums

@@ -17,6 +17,7 @@ from data_tools.errors import InputError
 from data_tools.files import fingerprint
 from data_tools.progress import progress
 from data_tools.samples import Manifest
+from tfrsdet.evaluation.scores import Scores
 from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
@@ -124,8 +125,8 @@ class _Run:
             if first < settings.steps:
                 self._take_steps(first)
             if self.writes:
-                threshold = self._validate(max(first, settings.steps))
-                self.info = self.info.model_copy(update={"min_score": threshold or self.info.min_score})
+                if scores := self._validate(max(first, settings.steps)):
+                    self.info = validation.with_thresholds(self.info, scores)
                 self._model().save(self.folder.model)
         logger.info(f"The model is in {self.folder.path}; its threshold is {self.info.min_score:g}")
 
@@ -172,8 +173,8 @@ class _Run:
             "before that. Resume with --set train.precision=float32, or start again with a lower train.rate"
         )
 
-    def _validate(self, step: int) -> float | None:
-        """Reports the scores on val, if they are wanted, and returns the threshold with the best F1 there."""
+    def _validate(self, step: int) -> Scores | None:
+        """Reports the scores on val, if they are wanted."""
         if not self.settings.validate_every or validation.SPLIT in self.settings.splits:
             return None
         scores = validation.validate(self._model(), self.data.folder, self.data.manifest, self.settings.validate_images)
@@ -185,7 +186,7 @@ class _Run:
             f"Step {step}, on {scores.images} val samples: mAP50 {scores.map_voc07:.3f} (VOC07), "
             f"{scores.map_voc12:.3f} (VOC12), mAP50:95 {scores.map_50_95:.3f}"
         )
-        return scores.best_threshold
+        return scores
 
     def _model(self) -> Model:
         info = self.info.model_copy(update={"steps_to_go": max(self.settings.steps - int(self.trainer.steps_done), 0)})

@@ -9,10 +9,11 @@ from tfrsdet.models.stored import SCAN_MARGIN
 from tfrsdet.settings import NetworkSettings
 from tfrsdet.training.losses import Losses, aligned_objective, cross_entropy, paper_objective
 from tfrsdet.training.region_loss import region_objective
+from tfrsdet.training.targets import Truth
 
 
-def objective(outputs: Any, truth: Any, settings: NetworkSettings) -> Losses:
-    """The losses of a network's outputs. ``truth`` is masks for the scanning network, and otherwise ``Targets``."""
+def objective(outputs: Any, truth: Truth, settings: NetworkSettings) -> Losses:
+    """The losses of a network's outputs."""
     if settings.kind == "scan":
         return window_objective(outputs, truth)
     if settings.kind == "yolov2":
@@ -20,14 +21,17 @@ def objective(outputs: Any, truth: Any, settings: NetworkSettings) -> Losses:
     return (paper_objective if settings.objective == "paper" else aligned_objective)(outputs, truth, settings)
 
 
-def window_objective(outputs: tf.Tensor, masks: tf.Tensor) -> Losses:
+def window_objective(outputs: tf.Tensor, truth: Truth) -> Losses:
     """Each window learns the class of its middle pixel. Every class in the batch, background too, weighs the same.
 
     The error is the cross-entropy of (1 + tanh) / 2, which unlike a squared one does not vanish where tanh is flat.
     """
-    middles = masks[:, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP]
+    middles = truth.targets[:, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP]
     wanted = tf.one_hot(tf.cast(middles, tf.int32), outputs.shape[-1])
     counts = tf.reduce_sum(wanted, [0, 1, 2])
-    totals = tf.reduce_sum(wanted * tf.reduce_sum(cross_entropy(wanted, 2 * outputs), -1, keepdims=True), [0, 1, 2])
+    # What looks like background may be of a class that is not labelled, so it teaches neither of the two.
+    known = tf.concat([tf.reduce_all(truth.labelled, 1, keepdims=True), truth.labelled], 1)[:, None, None]
+    errors = tf.where(known | (middles > 0)[..., None], cross_entropy(wanted, 2 * outputs), 0.0)
+    totals = tf.reduce_sum(wanted * tf.reduce_sum(errors, -1, keepdims=True), [0, 1, 2])
     loss = tf.reduce_sum(tf.math.divide_no_nan(totals, counts)) / tf.math.count_nonzero(counts, dtype=tf.float32)
-    return Losses(loss, tf.zeros([]), tf.zeros([]))
+    return Losses(loss, tf.zeros([]))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,39 +11,22 @@ import tensorflow as tf
 from data_tools import records
 from data_tools.framing import FILL
 from data_tools.samples import Manifest
+from data_tools.scenes import labels_among
 from data_tools.workers import core_count
 from tfrsdet.settings import Experiment
-from tfrsdet.training.augment import DRAWS, Picture, augment, draw_view
+from tfrsdet.training.augment import Picture, augment, draw_view
 from tfrsdet.training.data import TrainingData
-from tfrsdet.training.order import ANY_CLASS, Order, Pick
-from tfrsdet.training.targets import PADDING, Targets
+from tfrsdet.training.order import NO_SAMPLE, Order, Plan, plan_view
+from tfrsdet.training.sensors import resensed
+from tfrsdet.training.targets import IGNORED, PADDING, Targets, Truth
 from tfrsdet.training.weather import overcast
 
-MOST_CLOUD, MOST_HAZE = 0.7, 0.5
 VIEWS_PLANNED_AT_ONCE = 4096
-_NO_SAMPLE = -1
 
 # Object counts are padded to few sizes, because XLA compiles the step once for each. Padding costs almost nothing.
 _BUCKETS = tuple(64 * 8**power for power in range(6))
 
-
-class _Plan(NamedTuple):
-    """What chance has decided for one view. Fields that start with [2] describe the two panes of a mosaic.
-
-    Attributes:
-        samples: [2] indices; the second is ``_NO_SAMPLE`` unless the view is a mosaic.
-        labels: [2], the class that each was drawn for.
-        windows: [2, 4], the (left, top, right, bottom) of the view that each fills.
-        draws: [2, DRAWS].
-        weather: (cloud cover, haze).
-    """
-
-    samples: Any
-    labels: Any
-    windows: Any
-    draws: Any
-    weather: Any
-    seed: Any
+Pane = tuple[tf.Tensor, Truth]
 
 
 def view_size(experiment: Experiment, manifest: Manifest) -> int:
@@ -54,8 +37,8 @@ def view_size(experiment: Experiment, manifest: Manifest) -> int:
 
 def batches(
     data: TrainingData, experiment: Experiment, first_step: int = 0, share: range | None = None
-) -> Iterator[tuple[tf.Tensor, Any]]:
-    """For each step from ``first_step`` on, images [accumulate, batch, size, size, 3] and their ``Targets`` or masks.
+) -> Iterator[tuple[tf.Tensor, Truth]]:
+    """For each step from ``first_step`` on, images [accumulate, batch, size, size, 3] and their truth.
 
     ``share`` picks those of each step's batches that one process of several is to get.
     """
@@ -66,9 +49,9 @@ def batches(
 
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
     # The two stay apart, or XLA works some of the view out again for every pixel.
-    choose, render = (tf.function(function, jit_compile=True) for function in (draw_view, augment))
+    choose, render, resense = (tf.function(function, jit_compile=True) for function in (draw_view, augment, resensed))
 
-    def pane(plan: _Plan, number: int) -> Any:
+    def pane(plan: Plan, number: int) -> Pane:
         record = records.parse(data.index.read(plan.samples[number]))
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
         margins = [[0, side - height], [0, side - width], [0, 0]]
@@ -78,37 +61,47 @@ def batches(
             image = tf.concat([image, tf.pad(tf.cast(mask, tf.uint8), margins)], -1)
         extent = tf.cast([width, height], tf.float32)
         scale = experiment.data.size / tf.reduce_max(extent) if manifest.framing.mode == "resize" else tf.constant(1.0)
-        targets = pad_to_bucket(Targets(record.boxes, tf.gather(data.renumbering.tolist(), record.labels)))
+        objects, labelled = truth_of(record, data)
+        targets = pad_to_bucket(objects)
         visible = tf.pad(record.visible, [[0, tf.size(targets.labels) - tf.size(record.labels)]])
         picture = Picture(image, extent, targets, visible, scale)
         common = plan.draws[number], experiment.augment, size, plan.windows[number]
-        return render(picture, choose(picture, *common, plan.labels[number]), *common)
+        pixels, moved = render(picture, choose(picture, *common, plan.labels[number]), *common)
+        return pixels, Truth(moved, labelled)
+
+    def as_other_sensor(image: tf.Tensor, plan: Plan) -> tf.Tensor:
+        return resense(image, plan.sensor, tf.random.stateless_normal([size, size, 1], plan.seed))
 
     @tf.function
-    def prepare(plan: _Plan) -> Any:
+    def prepare(plan: Plan) -> Any:
         first = pane(plan, 0)
-        view, targets = tf.cond(plan.samples[1] == _NO_SAMPLE, lambda: first, lambda: _joined(first, pane(plan, 1)))
+        view, (targets, labelled) = tf.cond(
+            plan.samples[1] == NO_SAMPLE, lambda: first, lambda: joined(first, pane(plan, 1))
+        )
         image, (cover, haze) = view[..., :3], tf.unstack(plan.weather)
         veiled = tf.cond(cover + haze > 0, lambda: overcast(image, cover, haze, plan.seed), lambda: image)
+        veiled = tf.ensure_shape(veiled, [size, size, 3])
+        image = tf.cond(tf.reduce_any(plan.sensor > 0), lambda: as_other_sensor(veiled, plan), lambda: veiled)
         present = Targets(*(field[targets.labels != PADDING] for field in targets))
-        return tf.ensure_shape(veiled, [size, size, 3]), view[..., 3] if masks else pad_to_bucket(present)
+        return image, Truth(view[..., 3] if masks else pad_to_bucket(present), labelled)
 
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
         if masks:
             return dataset.batch(count, drop_remainder=True)
-        padding = (tf.constant(FILL, tf.uint8), Targets(0.0, PADDING))
+        padding = (tf.constant(FILL, tf.uint8), Truth(Targets(0.0, PADDING, 0.0), False))
         return dataset.padded_batch(count, padding_values=padding, drop_remainder=True)
 
     options = tf.data.Options()
     options.autotune.enabled = False  # Closing a pipeline can wait a minute for the tuner's thread to wake.
 
     # Plans are made a stretch at a time, because tf.data can deadlock on closing if it calls back into Python.
+    shares = experiment.augment.mosaic, experiment.augment.weather, experiment.augment.sensor
     steps = math.ceil(VIEWS_PLANNED_AT_ONCE / (train.batch * len(share)))
     for first in itertools.count(first_step, steps):
         numbers = np.add.outer(np.arange(first, first + steps) * train.accumulate, share)
         positions = np.add.outer(numbers * train.batch, np.arange(train.batch)).ravel().tolist()
-        plans = zip(*(_plan(position, order, experiment, size) for position in positions), strict=True)
-        chosen = tf.data.Dataset.from_tensor_slices(_Plan(*map(np.array, plans)))
+        plans = zip(*(plan_view(position, order, size, *shares) for position in positions), strict=True)
+        chosen = tf.data.Dataset.from_tensor_slices(Plan(*map(np.array, plans)))
         views = chosen.map(prepare, core_count(), deterministic=True)
         yield from stacked(stacked(views, train.batch), len(share)).prefetch(2).with_options(options)
 
@@ -117,22 +110,26 @@ def pad_to_bucket(targets: Targets) -> Targets:
     """Pads one image's objects to the next bucket size."""
     count = tf.size(targets.labels)
     missing = tf.reduce_min(tf.where(tf.constant(_BUCKETS) >= count, _BUCKETS, _BUCKETS[-1])) - count
-    boxes = tf.pad(targets.boxes, [[0, missing], [0, 0]])
-    return Targets(boxes, tf.pad(targets.labels, [[0, missing]], constant_values=PADDING))
+    boxes, headings = tf.pad(targets.boxes, [[0, missing], [0, 0]]), tf.pad(targets.headings, [[0, missing]])
+    return Targets(boxes, tf.pad(targets.labels, [[0, missing]], constant_values=PADDING), headings)
 
 
-def _plan(position: int, order: Order, experiment: Experiment, size: int) -> _Plan:
-    settings, seed = experiment.augment, (experiment.train.seed, position)
-    chance = np.random.default_rng(seed)
-    picks, windows = [order[position], Pick(_NO_SAMPLE, ANY_CLASS)], np.array([[0, 0, size, size]] * 2, np.float32)
-    if chance.random() < settings.mosaic:
-        axis, picks[1] = chance.integers(2), order[int(chance.integers(2**31))]
-        windows[0, 2 + axis] = windows[1, axis] = round(size * chance.uniform(0.3, 0.7))
-    weather = chance.random(2) * (MOST_CLOUD, MOST_HAZE) * (chance.random() < settings.weather)
-    samples, labels = np.array(picks, np.int32).T
-    return _Plan(samples, labels, windows, chance.random((2, DRAWS), np.float32), weather.astype(np.float32), seed)
+def joined(first: Pane, second: Pane) -> Pane:
+    """Two panes as one view; each is black outside its window. A class counts as labelled only if it is in both."""
+    (pixels, (targets, labelled)), (more_pixels, (more_targets, more_labelled)) = first, second
+    together = Targets(*(tf.concat(pair, 0) for pair in zip(targets, more_targets, strict=True)))
+    return pixels + more_pixels, Truth(together, labelled & more_labelled)
 
 
-def _joined(first: tuple[tf.Tensor, Targets], second: tuple[tf.Tensor, Targets]) -> tuple[tf.Tensor, Targets]:
-    """Two panes as one view; each is black outside its window."""
-    return first[0] + second[0], Targets(*(tf.concat(pair, 0) for pair in zip(first[1], second[1], strict=True)))
+def truth_of(record: records.Record, data: TrainingData) -> Truth:
+    """A record's objects in the numbering of the classes to learn, followed by its ignored regions."""
+    renumbering, regions = data.renumbering.tolist(), tf.shape(record.ignored)[0]
+    has_heading = labels_among(data.manifest.classes, data.headings) >= 0
+    headings = tf.where(tf.gather(has_heading, record.labels), record.headings, math.nan)
+    targets = Targets(
+        tf.concat([record.boxes, record.ignored], 0),
+        tf.pad(tf.gather(renumbering, record.labels), [[0, regions]], constant_values=IGNORED),
+        tf.pad(headings, [[0, regions]], constant_values=math.nan),
+    )
+    unlabelled = tf.gather(renumbering, record.unlabelled)
+    return Truth(targets, tf.reduce_all(tf.range(len(data.classes))[:, None] != unlabelled, 1))

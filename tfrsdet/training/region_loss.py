@@ -8,19 +8,20 @@ from tfrsdet.models.yolo import STRIDE, RegionOutputs
 from tfrsdet.settings import YoloSettings
 from tfrsdet.training.chunks import fold_objects
 from tfrsdet.training.losses import Losses, cross_entropy
-from tfrsdet.training.targets import PADDING, Targets
+from tfrsdet.training.targets import PADDING, Targets, Truth
 
 OBJECT_SCALE = 5.0
 SPARED_ABOVE = 0.6
 
 
-def region_objective(outputs: RegionOutputs, targets: Targets, settings: YoloSettings) -> Losses:
+def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSettings) -> Losses:
     """A mean over the images. An object goes to the best-shaped anchor of the cell that holds its centre.
 
     There the box is learnt, the class, and an objectness equal to the box's IoU. All other priors learn an objectness
     of 0, unless their box already overlaps an object by more than 0.6. Boxes have a squared error, and objectness a
     cross-entropy, whose gradient is the plain difference that Darknet passes back.
     """
+    targets = truth.targets
     truths, present = upright_boxes(targets.boxes), tf.cast(targets.labels >= 0, tf.float32)
     priors = _responsible(truths, outputs.grid, tf.constant(settings.anchors))
     predicted, objectness = tf.stop_gradient(outputs.boxes()), outputs.object_logits
@@ -37,6 +38,9 @@ def region_objective(outputs: RegionOutputs, targets: Targets, settings: YoloSet
     taken = tf.math.unsorted_segment_sum(present, priors + count * tf.range(batch)[:, None], batch * count)
     spared = fold_objects(targets, tf.zeros([batch, count]), best_overlap) > SPARED_ABOVE
     empty = tf.where(spared | (tf.reshape(taken, [batch, count]) > 0), 0.0, tf.nn.softplus(objectness))
+    # A box is wrong only as far as it claims a class that is labelled.
+    claimed = tf.stop_gradient(tf.nn.softmax(outputs.class_logits))
+    empty *= tf.reduce_sum(tf.where(truth.labelled[:, None], claimed, 0.0), -1)
 
     overlap = upright_iou(own(predicted)[..., :2], own(predicted)[..., 2:4], truths)
     classes = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets.labels, 0), own(outputs.class_logits))
@@ -46,7 +50,6 @@ def region_objective(outputs: RegionOutputs, targets: Targets, settings: YoloSet
     return Losses(
         (tf.reduce_sum(present * found) + tf.reduce_sum(empty)) / batch,
         tf.reduce_sum(present * (2 - share) * errors / 2) / batch,
-        tf.zeros([]),
     )
 
 

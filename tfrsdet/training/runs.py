@@ -14,7 +14,7 @@ from data_tools.texts import read_json
 from tfrsdet.models.stored import MODEL_FILE
 from tfrsdet.settings import Experiment
 
-RUN_VERSION = 3
+RUN_VERSION = 4
 
 # These may differ when a run is resumed. A new number of steps stretches what is left of the schedule.
 _FREE_SETTINGS = {"steps", "checkpoint_every", "validate_every", "validate_images", "xla", "precision", "pretrained"}
@@ -30,7 +30,7 @@ class RunInfo(pydantic.BaseModel, frozen=True):
 
     def fixed_values(self) -> dict[str, Any]:
         """What must stay the same for a run to be resumed, by name."""
-        groups = self.experiment.model_dump(exclude={"train": _FREE_SETTINGS})
+        groups = self.experiment.model_dump(exclude={"train": _FREE_SETTINGS, "predict": True})
         settings = {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
         return {"the training records": self.shards, "--from": self.start, **settings}
 

@@ -15,7 +15,10 @@ logger = logging.getLogger(__name__)
 def settled(experiment: Experiment, data: TrainingData, start: Model | None, earlier: RunInfo | None) -> Experiment:
     """The experiment as it will be run."""
     schedule = _settled_schedule(experiment.train, data, earlier, start is not None)
-    return experiment.model_copy(update={"network": _settled_network(experiment, data, start), "train": schedule})
+    network = _settled_network(experiment, data, start)
+    if network.kind == "rotated":
+        network = network.model_copy(update={"headings": bool(data.headings)})
+    return experiment.model_copy(update={"network": network, "train": schedule})
 
 
 def _settled_schedule(

@@ -1,7 +1,6 @@
 """One optimizer step, as a single ``tf.function`` that XLA can compile, and the state that it changes."""
 
 from functools import cache
-from typing import Any
 
 import tensorflow as tf
 
@@ -12,7 +11,7 @@ from tfrsdet.training.losses import Losses
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.replicas import Replicas
 from tfrsdet.training.schedule import learning_rate
-from tfrsdet.training.targets import Targets
+from tfrsdet.training.targets import Targets, Truth
 
 INITIAL_LOSS_SCALE = 2.0**12
 STEPS_TO_DOUBLE_LOSS_SCALE = 2000
@@ -44,13 +43,13 @@ class Trainer:
             )
         self._traced = cache(self.function.get_concrete_function)
 
-    def step(self, images: tf.Tensor, truth: Any) -> Losses:
+    def step(self, images: tf.Tensor, truth: Truth) -> Losses:
         """Takes images [accumulate, batch, size, size, 3] and their truth, and returns the mean losses."""
-        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, (images, truth))
-        if isinstance(truth, Targets):  # A trace takes many seconds, so one serves for any number of objects.
-            first = images.shape[:2]
-            specs = specs[0], Targets(tf.TensorSpec([*first, None, 5]), tf.TensorSpec([*first, None], tf.int32))
-        losses: Losses = self._traced(*specs)(images, truth)
+        image_spec, truth_spec = tf.nest.map_structure(tf.TensorSpec.from_tensor, (images, truth))
+        if isinstance(truth.targets, Targets):  # A trace takes many seconds, so one serves for any number of objects.
+            fields = (tf.TensorSpec([*field.shape[:2], None, *field.shape[3:]], field.dtype) for field in truth.targets)
+            truth_spec = truth_spec._replace(targets=Targets(*fields))
+        losses: Losses = self._traced(image_spec, truth_spec)(images, truth)
         return losses
 
     def state(self) -> dict[str, tf.Variable]:
@@ -64,7 +63,7 @@ class Trainer:
             "finite_streak": self.finite_streak,
         }
 
-    def _step(self, images: tf.Tensor, truth: Any) -> Losses:
+    def _step(self, images: tf.Tensor, truth: Truth) -> Losses:
         return self._update(*accumulate(self.network, images, truth, self.loss_scale), images.shape[0])
 
     def _update(self, losses: Losses, gradients: list[tf.Tensor], batches: int) -> Losses:

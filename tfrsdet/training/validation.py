@@ -1,19 +1,35 @@
 """Scores a model in training on the validation records. They choose its threshold, but never its weights."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from data_tools import records
 from data_tools.boxes import to_polygons
 from data_tools.framing import Colouring
 from data_tools.samples import Manifest
-from data_tools.scenes import Scene, labels_among
+from data_tools.scenes import Scene, class_key, labels_among
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import LOWEST_SCORE, Model
+from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo
+from tfrsdet.settings import PredictSettings
 
 SPLIT = "val"
+# With fewer objects to choose it on, a class's own threshold would be noise.
+OBJECTS_FOR_A_THRESHOLD = 100
+
+
+def with_thresholds(info: ModelInfo, scores: Scores) -> ModelInfo:
+    """The model's description with the thresholds of the best F1: over all objects, and for each common class."""
+    own = {
+        name: each.best_threshold
+        for name, each in scores.per_class.items()
+        if each.best_threshold and each.objects >= OBJECTS_FOR_A_THRESHOLD
+    }
+    return info.model_copy(update={"min_score": scores.best_threshold or info.min_score, "class_min_scores": own})
 
 
 def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Scores | None:
@@ -25,13 +41,14 @@ def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Score
     # A sample's colours and scale are final: it is one tile, or one image to resize.
     framing = model.info.framing.model_copy(update={"colouring": Colouring()})
     scale = 1.0 if framing.mode == "tile" else framing.size / manifest.longest_side
-    detector = detector_of(
-        Model(model.info.model_copy(update={"scale": scale, "framing": framing}), model.weights), "tensorflow"
-    )
+    info = model.info.model_copy(update={"scale": scale, "framing": framing, "predict": PredictSettings()})
+    detector = detector_of(Model(info, model.weights), "tensorflow")
     scenes, found = [], []
     for record in records.read_shards([folder / shard.file for shard in shards], every).as_numpy_iterator():
         classes = tuple(manifest.classes[label] for label in record.labels)
-        scenes.append(Scene(record.scene.decode(), SPLIT, None, to_polygons(record.boxes), classes, record.difficult))
+        scene = Scene(record.scene.decode(), SPLIT, None, to_polygons(record.boxes), classes, record.difficult)
+        labelled = frozenset(map(class_key, np.delete(manifest.classes, record.unlabelled)))
+        scenes.append(replace(scene, ignored=to_polygons(record.ignored), labelled=labelled))
         found.append(detector.predict(record.image, LOWEST_SCORE))
     if all((scene.difficult | (labels_among(scene.classes, model.info.classes) < 0)).all() for scene in scenes):
         return None
