@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,41 @@ def open_file(path: Path) -> DatasetReader:
     (rows, columns), depth = file.block_shapes[0], np.dtype(file.dtypes[0].replace("complex_int16", "c8")).itemsize
     limits.check(path, rows * columns * file.count * depth, limits.BLOCK_BYTES, "bytes in one strip or block")
     return file
+
+
+def scene_files(path: Path) -> list[Path]:
+    """Every file that a scene's pixels or place may come from, each once, absolute, and the scene's own first.
+
+    These are world files, ``.prj``, ``.aux.xml``, masks, overviews and RPCs, and the same for each source of a VRT.
+    A file that cannot be opened is listed alone, and it is left to reading to say what is wrong with it.
+    """
+    found: dict[Path, None] = {}
+
+    def visit(image: Path) -> None:
+        found[image] = None
+        with suppress(InputError, OSError), gdal(str(image)), open_file(image) as file:
+            for each in [*map(Path, file.files), *world_files(image), *projection_files(image)]:
+                if each not in found and file.driver == "VRT":
+                    visit(each)
+                found[each] = None
+
+    visit(path.absolute())
+    return list(found)
+
+
+def world_files(image: Path) -> list[Path]:
+    """Those beside an image: for ``a.jpg``, any of ``a.jgw``, ``a.jpgw`` and ``a.wld``."""
+    return _beside(image, f"{image.suffix[:2]}{image.suffix[-1:]}w", f"{image.suffix}w", ".wld") if image.suffix else []
+
+
+def projection_files(image: Path) -> list[Path]:
+    """The ``.prj`` file beside an image, if it has one."""
+    return _beside(image, ".prj")
+
+
+def _beside(image: Path, *suffixes: str) -> list[Path]:
+    paths = (image.with_suffix(case(suffix)) for suffix in suffixes for case in (str.lower, str.upper))
+    return list(filter(os.path.isfile, paths))
 
 
 def check_size(where: object, width: int, height: int) -> None:
