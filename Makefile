@@ -68,7 +68,7 @@ test-addons: setup $(ADDONS)/.installed
 test-install: setup
 	$(BIN)/python -m tests.installing $(PYTHON)
 
-# After a change to the networks' code.
+# After a change to a shipped network; docs/extending.md says when to raise GRAPH_VERSION first.
 graphs: setup
 	$(BIN)/python -m tfrsdet.inference.openvino_graphs
 

@@ -27,7 +27,9 @@ def planned_bytes(name: str, precision: str, dump: Path) -> int:
     network = new_network(experiment.network, CLASSES, precision)
     network.backbone.freeze(train.freeze_stages, train.freeze_backbone_norm)
     batch = [train.accumulate, train.batch]
-    objects = Targets(tf.zeros([*batch, OBJECTS, 5]), tf.zeros([*batch, OBJECTS], tf.int32), tf.zeros([*batch, OBJECTS]))
+    objects = Targets(
+        tf.zeros([*batch, OBJECTS, 5]), tf.zeros([*batch, OBJECTS], tf.int32), tf.zeros([*batch, OBJECTS])
+    )
     targets = Truth(objects, tf.ones([*batch, CLASSES], tf.bool))
     step = Trainer(network, train, xla=True).function
     step.experimental_get_compiler_ir(tf.zeros([*batch, side, side, 3], tf.uint8), targets)(stage="optimized_hlo")

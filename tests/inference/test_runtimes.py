@@ -10,9 +10,10 @@ import tfrsdet
 from data_tools.framing import Framing
 from data_tools.synthetic import draw_scene
 from tfrsdet.experiment_files import load_experiment
+from tfrsdet.inference import openvino_graphs
 from tfrsdet.inference.runtimes import choose_runtime, start_runtime
 from tfrsdet.models.building import new_network
-from tfrsdet.models.stored import Model, ModelInfo, load_model
+from tfrsdet.models.stored import Model, ModelInfo, load_model, shipped_models
 
 PIXELS = draw_scene(8000, 1500, 210)[0]
 
@@ -66,14 +67,43 @@ def test_each_way_of_compiling_gives_tensorflows_answer(demo, size):
     assert_alike(fast, plain)
 
 
-@pytest.mark.parametrize("name", ["ships", "aerial"])
+@pytest.mark.parametrize("name", shipped_models())
 def test_the_shipped_graphs_give_tensorflows_answer(name):
+    """If this fails after a change to a network, raise ``GRAPH_VERSION`` and run ``make graphs``."""
+    model = load_model(name)
+    assert openvino_graphs.shipped_path(model).is_file()
     fast, plain = (
-        next(start_runtime(load_model(name), runtime).each([PIXELS[:90, :90]], (90, 90), 1, 0.0))
+        next(start_runtime(model, runtime).each([PIXELS[:90, :130]], (90, 130), 1, 0.0))
         for runtime in ("openvino-float32", "tensorflow")
     )
-    np.testing.assert_allclose(fast[0][:, :2], plain[0][:, :2], atol=0.01)
+    np.testing.assert_allclose(fast[0][:, :4], plain[0][:, :4], rtol=1e-3, atol=0.01)
     np.testing.assert_allclose(fast[1], plain[1], atol=1e-4)
+    np.testing.assert_array_equal(fast[2], plain[2])
+    # Where two angles score alike, rounding may pick the other.
+    assert np.isclose(fast[0][:, 4], plain[0][:, 4], atol=0.1).mean() > 0.99
+    assert np.isclose(fast[3], plain[3], atol=0.1, equal_nan=True).mean() > 0.99
+
+
+def test_a_graphs_key_follows_what_the_graph_depends_on(monkeypatch):
+    model = load_model("ships")
+
+    def paths(step=1, weights=model.weights, **changes):
+        changed = Model(model.info.model_copy(update=changes), weights)
+        return openvino_graphs.shipped_path(changed, step), openvino_graphs.cached_path(changed, step)
+
+    before = paths()
+    assert paths(weights={path: value + 1 for path, value in model.weights.items()}, min_score=0.9) == before
+    others = [
+        paths(step=2),
+        paths(network=model.info.network.model_copy(update={"csl_radius": 3})),
+        paths(framing=model.info.framing.model_copy(update={"size": model.info.framing.size + 1})),
+        paths(weights=dict(list(model.weights.items())[1:])),
+    ]
+    monkeypatch.setattr("openvino.get_version", lambda: "another")
+    assert (paths()[0] == before[0], paths()[1] == before[1]) == (True, False)
+    monkeypatch.undo()
+    monkeypatch.setattr(openvino_graphs, "GRAPH_VERSION", 0)
+    assert not {path for pair in [*others, paths()] for path in pair} & set(before)
 
 
 def test_xla_gives_the_plain_answer(demo, monkeypatch):

@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from contextlib import suppress
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,10 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing it would otherwise re
 import openvino
 import openvino.passes
 
-_PACKAGE = Path(__file__).parents[1]
-_SHIPPED = _PACKAGE / "weights"
-_SOURCES = ("layers/*.py", "geometry/[cfh]*.py", "models/*.py", "inference/graph.py")
+# Raise this when a network of the same settings comes to compute something else, so that no stored graph is reused.
+GRAPH_VERSION = 1
+
+_SHIPPED = Path(str(resources.files("tfrsdet") / "weights"))
 _PARTS = ("graph.xml", "graph.bin")
 
 core = openvino.Core()
@@ -44,22 +46,28 @@ def with_weights(model: Model, step: int) -> openvino.Model:
     return graph
 
 
+def shipped_path(model: Model, step: int = 1) -> Path:
+    """Where the package would have the model's graph. OpenVINO reads what its earlier releases wrote."""
+    shapes = sorted((path, value.shape) for path, value in model.weights.items())
+    key = fingerprint(GRAPH_VERSION, model.info.network, model.info.margins(0), shapes, step)
+    return _SHIPPED / f"{key}.graph.zip"
+
+
+def cached_path(model: Model, step: int = 1) -> Path:
+    """Where the user's cache would have it. Environments share that cache, so each OpenVINO has its own graphs."""
+    key = fingerprint(shipped_path(model, step).name, openvino.get_version())
+    return platformdirs.user_cache_path("tfrsdet") / "graphs" / f"{key}.graph.zip"
+
+
 def _graph(model: Model, step: int) -> openvino.Model:
-    name, cache = _file_name(model, step), platformdirs.user_cache_path("tfrsdet") / "graphs"
-    for folder in (_SHIPPED, cache):
+    cached = cached_path(model, step)
+    for path in (shipped_path(model, step), cached):
         with suppress(OSError, RuntimeError, KeyError, zipfile.BadZipFile, zlib.error):  # Not there, or damaged.
-            return _unpacked((folder / name).read_bytes())
+            return _unpacked(path.read_bytes())
     content = _converted(model, step)
     with suppress(OSError):  # A cache that cannot be written only costs time.
-        write_bytes(cache / name, content)
+        write_bytes(cached, content)
     return _unpacked(content)
-
-
-def _file_name(model: Model, step: int) -> str:
-    """Changes with all that the graph depends on, our code included."""
-    sources = [file.read_text("utf-8") for pattern in _SOURCES for file in sorted(_PACKAGE.glob(pattern))]
-    shapes = sorted((path, value.shape) for path, value in model.weights.items())
-    return f"{fingerprint(model.info.network, model.info.margins(0), shapes, step, sources)}.graph.zip"
 
 
 def _converted(model: Model, step: int) -> bytes:
@@ -97,8 +105,8 @@ def _unpacked(content: bytes) -> openvino.Model:
 
 
 if __name__ == "__main__":
-    graphs = {_file_name(model, 1): _converted(model, 1) for model in map(load_model, shipped_models())}
+    graphs = {shipped_path(model): _converted(model, 1) for model in map(load_model, shipped_models())}
     for stale in _SHIPPED.glob("*.graph.zip"):
         stale.unlink()
-    for file_name, graph_bytes in graphs.items():
-        write_bytes(_SHIPPED / file_name, graph_bytes)
+    for graph_path, graph_bytes in graphs.items():
+        write_bytes(graph_path, graph_bytes)

@@ -36,7 +36,9 @@ class Fusion(Block):
     so is its convolution of P3 and finer levels, which is most of its work.
     """
 
-    def __init__(self, width: int, levels: range, norm: bool, bidirectional: bool, separable: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, width: int, levels: range, norm: bool, bidirectional: bool, separable: bool, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.pyramid = TopDownPyramid(width, levels, norm, name="pyramid")
         self.smooths = [_smoothing(width, norm, separable and n <= 3, f"smooth{n}") for n in levels]

@@ -53,7 +53,14 @@ class RotatedDetector(Network):
 
         self.backbone = Backbone(settings.backbone, name="backbone")
         bidirectional = settings.fusion == "bidirectional"
-        self.fusion = Fusion(settings.width, settings.levels, settings.batch_norm, bidirectional, settings.separable_fusion, name="fusion")
+        self.fusion = Fusion(
+            settings.width,
+            settings.levels,
+            settings.batch_norm,
+            bidirectional,
+            settings.separable_fusion,
+            name="fusion",
+        )
         self.attention = [
             SHARED_ATTENTION[settings.attention](settings.width, name=f"attention{level}")
             for level in (settings.levels[:1] if settings.share_attention else settings.levels)
