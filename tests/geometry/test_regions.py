@@ -21,7 +21,7 @@ def test_regions_are_opencvs_components(seed):
         for pixels in (owners == owner for owner in range(1, count)):
             if pixels.sum() >= FEWEST_PIXELS:
                 expected.append((image, label, scores[image][pixels].mean()))
-    _, means, labels, images = regions(classes, scores)
+    _, means, labels, _, images = regions(classes, scores)
     np.testing.assert_allclose(sorted(zip(images, labels, means, strict=True)), sorted(expected), rtol=1e-5)
 
 

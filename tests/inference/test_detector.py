@@ -10,7 +10,7 @@ from tests.support import UTM, write_raster
 from tfrsdet.evaluation.scores import score
 from tfrsdet.inference.scaling import Search, plan_grids
 from tfrsdet.models.stored import ModelInfo
-from tfrsdet.settings import RotatedSettings
+from tfrsdet.settings import PredictSettings, RotatedSettings
 
 PIXELS, SCENE = draw_scene(5000, 700, 500)
 RESIZING = ModelInfo(
@@ -18,7 +18,7 @@ RESIZING = ModelInfo(
     network=RotatedSettings(),
     framing=Framing(mode="resize", size=100, overlap=0),
     scale=0.5,
-    resolution=1.0,
+    predict=PredictSettings(resolutions=(1.0, 1.0)),
 )
 
 

@@ -52,7 +52,7 @@ def test_the_shipped_models_are_small_and_whole(name, classes):
     assert (len(model.info.classes), len(model.info.trained_on)) == (classes, 493 + 433)
     assert len(network_of(model).weights) == len(model.weights)
     if name == "ships":
-        assert model.info.resolution * model.info.scale == pytest.approx(0.4, rel=0.01)
+        assert model.info.predict.resolutions[0] * model.info.scale == pytest.approx(0.4, rel=0.01)
 
 
 def test_an_unfinished_model_says_so(tmp_path, command):

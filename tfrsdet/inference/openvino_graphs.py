@@ -26,7 +26,7 @@ import openvino
 import openvino.passes
 
 # Raise this when a network of the same settings comes to compute something else, so that no stored graph is reused.
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 
 _SHIPPED = Path(str(resources.files("tfrsdet") / "weights"))
 _PARTS = ("graph.xml", "graph.bin")
@@ -74,7 +74,10 @@ def _converted(model: Model, step: int) -> bytes:
     start_tensorflow()
     from tfrsdet.inference.graph import without_weights
 
-    graph = openvino.convert_model(without_weights(model, step))
+    function = without_weights(model, step)
+    graph = openvino.convert_model(function)
+    for unused in graph.get_results()[len(function.outputs) :]:  # The converter appends what nothing reads.
+        graph.remove_result(unused)
     _cancel_transposes(graph)
     content = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(content, "w") as archive:
