@@ -4,11 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import shapely
 
+from data_tools import limits
 from data_tools.boxes import Bools, Floats, Ints, Shapes, first_edge_headings
 from data_tools.errors import InputError
 from data_tools.names import folded
@@ -16,6 +18,13 @@ from data_tools.names import folded
 NO_SPLIT = ""
 MISSING_IMAGES = "missing images"
 NAMED_IN_A_NOTE = 8
+
+_SPLIT_WORD = re.compile(r"(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:set|imgr?|labelr?)?")
+# Words that stand beside a split's in the names of files and folders, and say nothing else of the data.
+_FILLERS = frozenset(
+    "image images img imgs jpegimages label labels labeltxt ann anns annotation annotations instances data dataset "
+    "set split autosplit list part tiles dev v coco dota voc yolo obb json txt xml".split()
+)
 
 
 @dataclass(frozen=True)
@@ -115,6 +124,49 @@ class Source:
                 raise InputError(f"unknown class {name!r}; the labels have {', '.join(self.classes)}")
         return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
 
+    def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Source":
+        """The source with each old class name changed to its new one. Classes that then share a name are one."""
+        new_names: dict[str, str] = {}
+        for old, new in pairs:
+            self._check_labelled(old, "--rename")
+            check_class_name(new, "--rename")
+            if new_names.setdefault(class_key(old), new) != new:
+                raise InputError(f"--rename: {old!r} is given two new names")
+        spellings = {class_key(new): new for new in new_names.values()}
+
+        @cache
+        def rename(name: str) -> str:
+            name = new_names.get(class_key(name), name)
+            return spellings.get(class_key(name), name)
+
+        scenes = [
+            replace(
+                scene,
+                classes=tuple(map(rename, scene.classes)),
+                labelled=scene.labelled and frozenset(class_key(rename(key)) for key in scene.labelled),
+            )
+            for scene in self.scenes
+        ]
+        return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))))
+
+    def ignoring(self, classes: Sequence[str]) -> "Source":
+        """The source without these classes, whose objects become regions that are neither objects nor background."""
+        for name in classes:
+            self._check_labelled(name, "--ignore")
+        keys = set(map(class_key, classes))
+        scenes = []
+        for scene in self.scenes:
+            marked = labels_among(scene.classes, classes) >= 0
+            regions = np.concatenate([scene.ignored, scene.polygons[marked]])
+            scenes.append(replace(scene.keeping(~marked), ignored=regions, labelled=scene.labelled and scene.labelled - keys))
+        return replace(self, scenes=scenes, classes=tuple(name for name in self.classes if class_key(name) not in keys))
+
+    def _check_labelled(self, name: str, option: str) -> None:
+        """A class that the labels declare counts, although these scenes may have no object of it."""
+        declared = {scene.labelled for scene in self.scenes}
+        if class_key(name) not in set(map(class_key, self.classes)).union(*filter(None, declared)):
+            raise InputError(f"{option}: unknown class {name!r}; the labels have {', '.join(self.classes)}")
+
     def in_split(self, split: str | None) -> "Source":
         """The scenes of one split, or of ``trainval``. By default that is ``val``, or the only split that there is."""
         present = sorted({scene.split for scene in self.scenes})
@@ -155,12 +207,31 @@ def labels_among(names: Sequence[str], classes: Sequence[str]) -> Ints:
     return np.array([indices[name] for name in names], np.int64)
 
 
-def split_named(text: str) -> str:
-    """The split that a file or folder name such as ``valid`` or ``instances_train2017`` stands for, if any."""
-    for word in reversed(re.findall(r"[a-z]+", text.casefold())):
-        if match := re.fullmatch(r"(train)(?:ing|set|val)?|(val)(?:id|idation|set)?|(test)(?:ing|set)?", word):
-            return next(filter(None, match.groups()))
-    return NO_SPLIT
+def check_class_name(name: str, where: str) -> None:
+    """Refuses a name that no class can have."""
+    limits.check(f"{where}: the class", len(name.encode(errors="replace")), limits.LONGEST_CLASS_NAME, "bytes")
+    if not name.strip() or re.search("[\x00-\x1f\ud800-\udfff]", name):
+        raise InputError(f"{where}: the class {name!r} is blank, or has a line break or another control character")
+
+
+def words_of(name: str) -> list[str]:
+    """The runs of letters in a name, in lower case."""
+    return re.findall(r"[^\W\d_]+", folded(name))
+
+
+def split_and_rest(name: str) -> tuple[str, tuple[str, ...]]:
+    """The split that the last such word of a file's or folder's name stands for, and its other words that matter."""
+    words = [word for word in words_of(name) if word not in _FILLERS]
+    for index in reversed(range(len(words))):
+        if match := _SPLIT_WORD.fullmatch(words[index]):
+            return next(filter(None, match.groups())), (*words[:index], *words[index + 1 :])
+    return NO_SPLIT, tuple(words)
+
+
+def split_named(name: str) -> str:
+    """The split that a name plainly stands for, as ``valid`` and ``instances_train2017`` do and ``train_station`` not."""
+    split, rest = split_and_rest(name)
+    return NO_SPLIT if rest else split
 
 
 def some_of(items: Sequence[object]) -> str:

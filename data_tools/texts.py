@@ -70,6 +70,14 @@ def parse_numbers(texts: Iterable[str | float], where: str) -> list[float]:
     return numbers
 
 
+def parse_size(width: object, height: object) -> tuple[int, int] | None:
+    """An image's size, if two values hold one."""
+    texts = str(width), str(height)
+    if not all(is_number(text) and float(text) >= 1 for text in texts):
+        return None
+    return int(float(texts[0])), int(float(texts[1]))
+
+
 def is_number(text: str) -> bool:
     """Whether the text is a decimal number."""
     try:

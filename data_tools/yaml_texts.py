@@ -11,19 +11,19 @@ from data_tools.errors import InputError
 from data_tools.texts import read_text
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML file of ``key: value`` pairs."""
-    values = parse_yaml(_text(path), path)
+def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
+    """A YAML file of ``key: value`` pairs. ``as_text`` keeps values such as ``054`` and ``no`` as they are written."""
+    values = parse_yaml(_text(path), path, as_text)
     if not isinstance(values, dict | None):
         raise InputError(f"{path}:1: expected lines of the form key: value")
     return values or {}
 
 
-def parse_yaml(text: str, where: object) -> Any:
+def parse_yaml(text: str, where: object, as_text: bool = False) -> Any:
     """The value of some YAML. A key that is there twice is an error, because one of its values would be lost."""
     try:
         _check_size(text, where)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _TextLoader if as_text else _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{where}:{line}: not valid YAML: {error.problem}") from None
@@ -59,6 +59,10 @@ class _Loader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except (ValueError, LookupError, AttributeError):  # PyYAML lets these out, as for the date 2020-13-45.
             raise yaml.MarkedYAMLError(problem="a malformed value", problem_mark=node.start_mark) from None
+
+
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
 
 def _check_size(text: str, where: object) -> None:

@@ -10,45 +10,27 @@ import numpy as np
 from data_tools.errors import InputError
 from data_tools.files import write_text
 from data_tools.formats.folder import Folder, Label
+from data_tools.formats.layouts import by_parent
+from data_tools.formats.text_files import DOTA_HEADER, text_labels, with_unclear
 from data_tools.scenes import MISSING_IMAGES, Scene, Source
 from data_tools.texts import is_number, parse_numbers, read_rows
 
-# Folders of the downloads that look like rotated labels, but hold upright boxes, metadata or lists.
-_UPRIGHT = re.compile("hbb|task2|reclabel")
-_NOT_LABELS = re.compile(f"{_UPRIGHT.pattern}|^meta$|^imagesets$")
-_NOT_LABEL_FILES = re.compile(r"(readme|licen[cs]e|task[12]_).*|classes|labels|notes|train|val|valid|trainval|test")
-_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
 # The flag of a box that a tool cut or drew anew, so that its first edge is no longer the front.
 _REDRAWN = 2
 _VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)")
 
 
-def text_labels(folder: Folder) -> list[Path]:
-    """The text files that may be labels: those in folders named for labels if there are such, or else all."""
-    files = [
-        file
-        for file in folder.with_suffix(".txt")
-        if not _NOT_LABEL_FILES.fullmatch(file.stem.casefold())
-        and not any(map(_NOT_LABELS.search, folder.folders_of(file)[1:]))
-    ]
-    return [file for file in files if re.search("label|ann", "/".join(folder.folders_of(file)[1:]))] or files
+def recognise(folder: Folder) -> list[Path]:
+    """The text files that start with a DOTA header or row."""
+    return text_labels(folder, "dota")
 
 
-def recognise(folder: Folder) -> bool:
-    """Whether there are text files that may be labels."""
-    return bool(text_labels(folder))
-
-
-def read(folder: Folder) -> Source:
+def read(folder: Folder, files: list[Path]) -> Source:
     """Reads one version of the labels: the one asked for, or else the oldest, which most published figures use."""
     versions: dict[str, list[Path]] = defaultdict(list)
-    for file in text_labels(folder):
-        stated = _VERSION.findall("/".join(folder.folders_of(file)))
-        versions[stated[-1] if stated else "plain"].append(file)
-    taken = {file.parent for files in versions.values() for file in files}
-    skipped = {file.parent for file in folder.with_suffix(".txt")} - taken
-    upright = [path for path in sorted(skipped) if _UPRIGHT.search("/".join(folder.folders_of(path / "_")))]
-    folder.notes["folders of upright labels, skipped"] += map(str, upright)
+    for inside in by_parent(with_unclear(folder, files)).values():
+        stated = _VERSION.findall("/".join(folder.folders_of(inside[0])))
+        versions[stated[-1] if stated else "plain"] += inside
     if len(versions) > 1 and "plain" in versions:  # v1.0's archive is called just labelTxt.
         versions["1.0"] += versions.pop("plain")
     names = sorted(versions)
@@ -75,7 +57,7 @@ def read(folder: Folder) -> Source:
 def _read_scene(folder: Folder, file: Path) -> Scene:
     labels, resolution = [], None
     for line, row in read_rows(file):
-        if not (header := _HEADER.match(row)):
+        if not (header := DOTA_HEADER.match(row)):
             labels.append(_parse_row(row, f"{file}:{line}"))
         elif header[1].lower() == "gsd" and is_number(header[2]) and float(header[2]) > 0:
             resolution = float(header[2])

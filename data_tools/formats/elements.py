@@ -1,17 +1,20 @@
-"""XML elements that know their file and line, for HRSC2016's and VOC's labels."""
+"""XML elements that know their file and line, for the labels of HRSC2016, VOC and CVAT."""
 
 import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from lxml import etree
 
 from data_tools import limits
-from data_tools.boxes import Floats, to_polygons
+from data_tools.boxes import Floats, front_first, to_polygons
 from data_tools.errors import InputError
-from data_tools.formats.folder import Folder
-from data_tools.texts import is_number, parse_numbers, read_bytes, read_head, read_text
+from data_tools.formats.folder import Folder, Label
+from data_tools.texts import is_number, parse_numbers, parse_size, read_bytes, read_text
+
+_FIRST_ELEMENT = re.compile(r"(?><!--.*?-->|[^<]+|<[^\w>][^<>]*)*+<([\w.:-]+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Element:
         """The file and line."""
         return f"{self.file}:{self.node.sourceline}"
 
+    @property
+    def tag(self) -> str:
+        """The element's name."""
+        return str(self.node.tag)
+
+    def attribute(self, name: str, default: str | None = None) -> str:
+        """The value of an attribute, which must be there unless there is a default."""
+        value = self.node.get(name, default)
+        if value is None:
+            raise InputError(f"{self.where}: <{self.tag}> has no attribute {name!r}")
+        return value
+
     def all(self, path: str) -> list["Element"]:
         """The elements at a path below this one."""
         return [Element(self.file, node) for node in self.node.findall(path)]
@@ -45,7 +60,7 @@ class Element:
         """The text of a child, which must be there unless there is a default."""
         text = (self.node.findtext(tag) or "").strip() or default
         if text is None:
-            raise InputError(f"{self.where}: <{self.node.tag!s}> has no <{tag}>")
+            raise InputError(f"{self.where}: <{self.tag}> has no <{tag}>")
         return text
 
     def numbers(self, *tags: str) -> list[float]:
@@ -55,40 +70,35 @@ class Element:
     def rotated_box(self, *tags: str) -> Floats:
         """The corners of the box whose centre, sides and clockwise angle in radians are in five children."""
         x, y, w, h, angle = self.numbers(*tags)
+        if abs(angle) > 2 * math.pi + 0.01:
+            raise InputError(f"{self.where}: <{tags[-1]}> is in radians, but {angle:g} looks like degrees")
         corners: Floats = to_polygons([x, y, w, h, math.degrees(angle)])[0]
         return corners
 
     def size(self, width: str, height: str) -> tuple[int, int] | None:
         """An image's size from two children, if they hold one."""
-        texts = self.text(width, ""), self.text(height, "")
-        if not all(is_number(text) and float(text) >= 1 for text in texts):
-            return None
-        return int(float(texts[0])), int(float(texts[1]))
+        return parse_size(self.text(width, ""), self.text(height, ""))
 
     def is_difficult(self) -> bool:
         """Whether an object is marked as difficult."""
-        return self.text("difficult", "0").casefold() not in ("0", "false")
+        return is_set(self.text("difficult", ""))
+
+    def facing_header(self, label: Label) -> Label:
+        """The label with its front edge first, if this object marks its bow as HRSC2016's do."""
+        texts = self.text("header_x", ""), self.text("header_y", "")
+        if not all(map(is_number, texts)) or max(map(float, texts)) <= 0:
+            return label
+        corners = np.reshape(np.asarray(label.corners, np.float64), (1, 4, 2))
+        x, y = np.subtract(self.numbers("header_x", "header_y"), corners[0].mean(0))
+        return label._replace(corners=front_first(corners, np.degrees([math.atan2(y, x)]))[0], front=True)
 
 
-def xml_files(folder: Folder) -> list[Path]:
-    """The XML files, but not the sidecars that GDAL and ArcGIS leave beside rasters and layers."""
-    sidecars = (".aux", ".tif", ".shp")
-    return [file for file in folder.with_suffix(".xml") if not file.stem.casefold().endswith(sidecars)]
+def is_set(flag: str) -> bool:
+    """Whether a flag's text says yes."""
+    return flag.strip().casefold() not in ("", "0", "false", "no", "unspecified")
 
 
-def has_root(folder: Folder, tag: str) -> bool:
-    """Whether one of the first XML files has this element."""
-    return any(f"<{tag}".encode() in read_head(file, 4096).replace(b"\0", b"") for file in xml_files(folder)[:50])
-
-
-def labelled_roots(folder: Folder, files: list[Path], tag: str) -> list[tuple[Element, str]]:
-    """The ``tag`` root element of each file and its split. Where ``ImageSets`` has lists, only what they name."""
-    listed = folder.listed_splits()
-    if listed:
-        by_stem = {file.stem: file for file in reversed(files)}
-        folder.notes["listed in ImageSets, but without labels"] += [stem for stem in listed if stem not in by_stem]
-        folder.notes["labels left out for being in no ImageSets list"] += sorted(set(by_stem) - set(listed))
-        files = [by_stem[stem] for stem in sorted(listed) if stem in by_stem]
-    roots = [(Element.root_of(file), listed.get(file.stem) or folder.split_of(file)) for file in files]
-    folder.notes["XML files that are not labels"] += [str(root.file) for root, _ in roots if root.node.tag != tag]
-    return [(root, split) for root, split in roots if root.node.tag == tag]
+def with_root(folder: Folder, tag: str) -> list[Path]:
+    """The XML files whose first element is this one."""
+    starts = {file: _FIRST_ELEMENT.match(folder.head(file)) for file in folder.with_suffix(".xml")}
+    return [file for file, start in starts.items() if start and start[1] == tag]

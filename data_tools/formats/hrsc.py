@@ -1,9 +1,10 @@
 """HRSC2016 as it unpacks: XML labels, ``ImageSets`` lists, and a three-level class tree in ``sysdata.xml``."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from data_tools.errors import InputError
-from data_tools.formats.elements import Element, has_root, labelled_roots, xml_files
+from data_tools.formats.elements import Element, with_root
 from data_tools.formats.folder import Folder, Label
 from data_tools.scenes import Source
 
@@ -13,24 +14,23 @@ RESOLUTION = 0.4
 _CLASS_TREE = "sysdata.xml"
 
 
-def recognise(folder: Folder) -> bool:
-    """Whether there are HRSC2016 label files."""
-    return has_root(folder, "HRSC_Image")
+def recognise(folder: Folder) -> list[Path]:
+    """The HRSC2016 label files."""
+    return with_root(folder, "HRSC_Image")
 
 
-def read(folder: Folder) -> Source:
-    """Reads each listed image once, although ``Train`` and ``Test`` repeat those of ``FullDataSet``."""
+def read(folder: Folder, files: list[Path]) -> Source:
+    """Reads the images that ``ImageSets`` lists, with their classes at the chosen level."""
     level = folder.options.level
     names = _class_names(folder, level) if level > 1 else None
     folder.ignore_images(["landmask", "segmentations"])
-    # Without lists, a copy under Train or Test is the one that tells the split.
-    files = sorted(xml_files(folder), key=lambda file: bool(folder.split_of(file)))
-    unique = {file.stem: file for file in files if file.name.casefold() != _CLASS_TREE}
     scenes = []
-    for root, split in labelled_roots(folder, list(unique.values()), "HRSC_Image"):
-        labels = [_label(ship, names) for ship in root.all("HRSC_Objects/HRSC_Object")]
-        scene = folder.scene(root.file.stem, split, folder.image_for(root.file), labels)
-        scenes.append(replace(scene, resolution=RESOLUTION, stated_size=root.size("Img_SizeWidth", "Img_SizeHeight")))
+    for file in folder.in_image_sets(sorted(files, key=lambda file: file.stem)):
+        root = Element.root_of(file)
+        labels = [_label(ship, names) for ship in root.all(".//HRSC_Object")]
+        size = root.size("Img_SizeWidth", "Img_SizeHeight")
+        scene = folder.scene(file.stem, folder.split_of(file), folder.image_for(file), labels, size)
+        scenes.append(replace(scene, resolution=RESOLUTION))
     return folder.source(f"HRSC2016 labels, class level {level}", scenes, names.values() if names else ())
 
 
@@ -39,7 +39,7 @@ def _label(ship: Element, names: dict[str, str] | None) -> Label:
     if name is None:
         raise InputError(f"{ship.all('Class_ID')[0].where}: unknown class {ship.text('Class_ID')}")
     corners = ship.rotated_box("mbox_cx", "mbox_cy", "mbox_w", "mbox_h", "mbox_ang")
-    return Label(corners, name, ship.is_difficult(), ship.where)
+    return ship.facing_header(Label(corners, name, ship.is_difficult(), ship.where))
 
 
 def _class_names(folder: Folder, level: int) -> dict[str, str]:
