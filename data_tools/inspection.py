@@ -24,6 +24,7 @@ class Inspection:
     splits: dict[str, int]
     objects: dict[str, int]
     difficult: int
+    ignored: int
     most_objects_in_an_image: int
     sizes: dict[str, list[float]]
     suspect: dict[str, list[str]]
@@ -50,6 +51,7 @@ def inspect(source: Source) -> Inspection:
         splits=dict(Counter(scene.split or "none" for scene in source.scenes)),
         objects=source.object_counts(),
         difficult=sum(int(scene.difficult.sum()) for scene in source.scenes),
+        ignored=sum(len(scene.ignored) for scene in source.scenes),
         most_objects_in_an_image=max(len(scene.classes) for scene in source.scenes),
         sizes={name: _spread(values) for name, values in measures.items() if len(values)},
         suspect={kind: places for kind, places in source.notes.items() if places},

@@ -21,9 +21,9 @@ NAMED_IN_A_NOTE = 8
 
 _SPLIT_WORD = re.compile(r"(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:set|imgr?|labelr?)?")
 # Words that stand beside a split's in the names of files and folders, and say nothing else of the data.
-_FILLERS = frozenset(
-    "image images img imgs jpegimages label labels labeltxt ann anns annotation annotations instances data dataset "
-    "set split autosplit list part tiles dev v coco dota voc yolo obb json txt xml".split()
+_FILLER = re.compile(
+    "(jpeg)?images?|imgs?|label(s|txt)?|ann(s|otations?)?|instances|data(set)?|set|(auto)?split|list|part|tiles|dev|v"
+    "|coco|dota|voc|yolo|obb|json|txt|xml"
 )
 
 
@@ -158,7 +158,9 @@ class Source:
         for scene in self.scenes:
             marked = labels_among(scene.classes, classes) >= 0
             regions = np.concatenate([scene.ignored, scene.polygons[marked]])
-            scenes.append(replace(scene.keeping(~marked), ignored=regions, labelled=scene.labelled and scene.labelled - keys))
+            scenes.append(
+                replace(scene.keeping(~marked), ignored=regions, labelled=scene.labelled and scene.labelled - keys)
+            )
         return replace(self, scenes=scenes, classes=tuple(name for name in self.classes if class_key(name) not in keys))
 
     def _check_labelled(self, name: str, option: str) -> None:
@@ -221,7 +223,7 @@ def words_of(name: str) -> list[str]:
 
 def split_and_rest(name: str) -> tuple[str, tuple[str, ...]]:
     """The split that the last such word of a file's or folder's name stands for, and its other words that matter."""
-    words = [word for word in words_of(name) if word not in _FILLERS]
+    words = [word for word in words_of(name) if not _FILLER.fullmatch(word)]
     for index in reversed(range(len(words))):
         if match := _SPLIT_WORD.fullmatch(words[index]):
             return next(filter(None, match.groups())), (*words[:index], *words[index + 1 :])
@@ -229,15 +231,15 @@ def split_and_rest(name: str) -> tuple[str, tuple[str, ...]]:
 
 
 def split_named(name: str) -> str:
-    """The split that a name plainly stands for, as ``valid`` and ``instances_train2017`` do and ``train_station`` not."""
+    """The split that a name stands for. ``valid`` and ``instances_train2017`` name one; ``train_station`` does not."""
     split, rest = split_and_rest(name)
     return NO_SPLIT if rest else split
 
 
-def some_of(items: Sequence[object]) -> str:
+def some_of(items: Sequence[object], most: int = NAMED_IN_A_NOTE) -> str:
     """The first few items, and how many more there are."""
-    more = len(items) - NAMED_IN_A_NOTE
-    return ", ".join(map(str, items[:NAMED_IN_A_NOTE])) + (f" and {more} more" if more > 0 else "")
+    more = len(items) - most
+    return ", ".join(map(str, items[:most])) + (f" and {more} more" if more > 0 else "")
 
 
 def _respelt(scenes: Iterable[Scene], classes: Sequence[str]) -> list[Scene]:

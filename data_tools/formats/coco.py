@@ -1,4 +1,4 @@
-"""COCO JSON, with CVAT's ``rotation``, and SODA-A's dialect, which has one image a file and calls a polygon ``poly``."""
+"""COCO JSON, with CVAT's ``rotation``, and SODA-A's dialect, with one image a file and polygons called ``poly``."""
 
 import re
 from collections import defaultdict

@@ -14,19 +14,20 @@ from data_tools.formats.split_lists import stated_path
 from data_tools.scenes import Scene, Source, split_named
 from data_tools.texts import parse_numbers, parse_size
 
+_ROOT = "annotations"
 _Parts = list[tuple[Label, str | None]]
 
 
 def recognise(folder: Folder) -> list[Path]:
     """The XML files of CVAT's kind."""
-    return with_root(folder, "annotations")
+    return with_root(folder, _ROOT)
 
 
 def read(folder: Folder, files: list[Path]) -> Source:
     """Reads every file. An image's subset gives its split, or else the file's name or folder does."""
     scenes, order = [], []
     for file, split in folder.splits_of_collections(files).items():
-        root = Element.root_of(file)
+        root = Element.root_of(file, _ROOT)
         for child in root.all("*"):
             if child.tag not in ("version", "meta", "image", "track"):
                 raise InputError(f"{child.where}: <{child.tag}> is no part of CVAT's XML")

@@ -25,15 +25,18 @@ class Element:
     node: etree._Element
 
     @classmethod
-    def root_of(cls, file: Path) -> "Element":
-        """Parses a file, expanding no entities."""
+    def root_of(cls, file: Path, tag: str | None = None) -> "Element":
+        """Parses a file, expanding no entities. Its first element must be ``tag``, if that is given."""
         content = read_bytes(file, limits.LABEL_BYTES)
         content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml[^>]*>)", rb"\2\1", content)  # Nothing may come before it.
         try:
-            return cls(file, etree.fromstring(content, etree.XMLParser(resolve_entities=False)))
+            root = cls(file, etree.fromstring(content, etree.XMLParser(resolve_entities=False)))
         except etree.XMLSyntaxError as error:
             read_text(file)  # It has the better message for another encoding.
             raise InputError(f"{file}:{error.lineno}: not valid XML: {error.msg}") from None
+        if tag not in (None, root.tag):
+            raise InputError(f"{root.where}: expected <{tag}>, as in the files beside it, but found <{root.tag}>")
+        return root
 
     @property
     def where(self) -> str:

@@ -100,7 +100,8 @@ class Folder:
         self.root = path if path.is_dir() else path.parent
         nearby = list_files(self.root)
         # A YOLO data set is known by its YAML file, which stands for the folder.
-        self.files = nearby if path.is_dir() or path.suffix.lower() in YAML_SUFFIXES else [path]
+        self.is_yaml = path.is_file() and path.suffix.lower() in YAML_SUFFIXES
+        self.files = nearby if path.is_dir() or self.is_yaml else [path]
         images = only_images(nearby)
         self.image_root = options.images or (self.root if images else _images_beside(self.root))
         images = images if self.image_root == self.root else only_images(list_files(self.image_root))
@@ -173,10 +174,12 @@ class Folder:
         lists = self._image_sets
         scopes = {file: lists.scope_of(self.place_of(file)) for file in files}
         present = {(scope, folded(file.stem)) for file, scope in scopes.items()}
-        for scope in set(scopes.values()) & lists.entries.keys():
+        for scope in sorted(lists.entries.keys() & set(scopes.values())):
             unlabelled = [stem for stem in lists.entries[scope] if (scope, stem) not in present]
             self.notes["listed in ImageSets, but without labels"] += unlabelled
-        unlisted = {f for f, scope in scopes.items() if scope is not None and folded(f.stem) not in lists.entries[scope]}
+        unlisted = {
+            f for f, scope in scopes.items() if scope is not None and folded(f.stem) not in lists.entries[scope]
+        }
         self.notes["labels left out for being in no ImageSets list"] += sorted(file.stem for file in unlisted)
         return [file for file in files if file not in unlisted]
 
@@ -196,7 +199,11 @@ class Folder:
 
         def could_be(image: Path) -> bool:
             there = self._location(image)
-            if split and there.split not in (split, NO_SPLIT) and (stated_split or not name or split in self._image_splits):
+            if (
+                split
+                and there.split not in (split, NO_SPLIT)
+                and (stated_split or not name or split in self._image_splits)
+            ):
                 return False
             if without_splits(stated):
                 inner = there.place[_common_start(there.place, here.place) :]
@@ -212,7 +219,15 @@ class Folder:
             in_subset = any(f"_{folded(subset)}".endswith(f"_{each}") for each in there.names)
             shared = _common_start(image.parts, label.parts)
             alike = set(image.parent.parts) & set(label.parent.parts)
-            return tail, there.split == split, in_subset, there.place == here.place, shared, len(alike), image.stem == stem
+            return (
+                tail,
+                there.split == split,
+                in_subset,
+                there.place == here.place,
+                shared,
+                len(alike),
+                image.stem == stem,
+            )
 
         found = list(filter(could_be, self._by_stem.get(folded(stem), [])))
         if len(found) > 1:
@@ -257,7 +272,8 @@ class Folder:
     def source(self, description: str, scenes: list[Scene], order: Collection[str] = ()) -> Source:
         """The finished source. Classes that occur come in the given order, and any others after them by name.
 
-        It labels the classes that occur and those in ``order``. A source with no object at all is empty ground.
+        It labels the classes that occur and those in ``order``, unless a scene states its own. A source with no object
+        at all is empty ground.
         """
         present = {name for scene in scenes for name in scene.classes}
         limits.check(self.path, len(present), limits.MOST_CLASSES, "classes")
@@ -266,10 +282,11 @@ class Folder:
         for image in (image for image, count in used.items() if count > 1):
             files = " and ".join(dict.fromkeys(map(str, self._labels_of[image])))
             raise InputError(f"{image}: is labelled twice, in {files}; keep one set of its labels")
-        self.notes["images left out for having no labels"] += [str(image) for image in self.images if not used[image]]
+        if scenes:
+            self.notes["images left out for having no labels"] += [str(each) for each in self.images if not used[each]]
         self.notes["archives that seem not to be extracted"] += map(str, self.unextracted())
         labelled = frozenset(map(class_key, [*present, *order])) if present else None
-        scenes = [replace(scene, labelled=labelled) for scene in scenes]
+        scenes = [replace(scene, labelled=scene.labelled or labelled) for scene in scenes]
         return Source(f"{self.path}: {description}", scenes, tuple(classes), self.notes)
 
     def unextracted(self) -> list[Path]:

@@ -11,12 +11,13 @@ from data_tools.scenes import Source
 # The files state 1.07 m, which would make their aircraft carriers over 800 m long.
 RESOLUTION = 0.4
 
+_ROOT = "HRSC_Image"
 _CLASS_TREE = "sysdata.xml"
 
 
 def recognise(folder: Folder) -> list[Path]:
     """The HRSC2016 label files."""
-    return with_root(folder, "HRSC_Image")
+    return with_root(folder, _ROOT)
 
 
 def read(folder: Folder, files: list[Path]) -> Source:
@@ -26,7 +27,7 @@ def read(folder: Folder, files: list[Path]) -> Source:
     folder.ignore_images(["landmask", "segmentations"])
     scenes = []
     for file in folder.in_image_sets(sorted(files, key=lambda file: file.stem)):
-        root = Element.root_of(file)
+        root = Element.root_of(file, _ROOT)
         labels = [_label(ship, names) for ship in root.all(".//HRSC_Object")]
         size = root.size("Img_SizeWidth", "Img_SizeHeight")
         scene = folder.scene(file.stem, folder.split_of(file), folder.image_for(file), labels, size)

@@ -22,10 +22,9 @@ def with_keys(folder: Folder, *choices: str, start: str = "{") -> list[Path]:
     """The JSON files that open with ``start`` and have every key of one of the choices, such as ``"shapes points"``."""
     found = []
     for file in folder.with_suffix(".json"):
-        content = read_bytes(file, COLLECTION_BYTES).replace(b"\0", b"")
-        has_keys = (all(f'"{key}"'.encode() in content for key in keys.split()) for keys in choices)
-        if folder.head(file).lstrip().startswith(start) and any(has_keys):
-            found.append(file)
+        if folder.head(file).lstrip().startswith(start):
+            content = read_bytes(file, COLLECTION_BYTES).replace(b"\0", b"")
+            found += [file] * any(all(f'"{key}"'.encode() in content for key in keys.split()) for keys in choices)
     return found
 
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from data_tools import limits
 from data_tools.boxes import Floats, smallest_rectangle, to_polygons
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder, Label
+from data_tools.formats.layer_scenes import Reach, check_no_twins, pair
 from data_tools.framing import WHOLE_ABOVE
 from data_tools.georeference import Georeference, reproject
 from data_tools.rasters import Raster
@@ -24,6 +26,7 @@ from data_tools.tiles import ObjectCutter
 
 SUFFIXES = (".gpkg", ".shp", ".geojson")
 CLASS_FIELDS = ("class", "class_name", "label", "category")
+_UNNAMED_CLASS = "object"
 _AREA_NAME = re.compile(r"aoi|(labell?ed[-_ ]?)?areas?", re.IGNORECASE)
 
 
@@ -47,10 +50,7 @@ class _Layer:
 
     def on(self, raster: Raster, place: Georeference, clip: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
         """The indices of the polygons that touch a raster, and those polygons in its pixels."""
-        frame = shapely.segmentize(shapely.box(0, 0, *raster.size), max(raster.size) / 16)
-        footprint = shapely.make_valid(
-            shapely.transform(frame, lambda points: reproject(place.to_map(points), place.crs, self.crs))
-        )
+        footprint = _footprint(raster.size, place, self.crs)
         indices = np.sort(self.tree.query(footprint, "intersects"))
         shapes = self.shapes[indices]
         if clip:
@@ -62,34 +62,83 @@ class _Layer:
         )
 
 
-def recognise(folder: Folder) -> bool:
-    """Whether there are map layers, and no folder of DOTA labels that they merely accompany."""
-    beside_dota = any(file.parent.name.casefold().startswith("labeltxt") for file in folder.with_suffix(".txt"))
-    return bool(folder.with_suffix(*SUFFIXES)) and not beside_dota
+def recognise(folder: Folder) -> list[Path]:
+    """The files of map layers, other than those of the labelled ground."""
+    return [file for file in folder.with_suffix(*SUFFIXES) if not _is_area(folder, file)]
 
 
-def read(folder: Folder) -> Source:
-    """Lays every layer over every scene. A layer called ``area`` or ``aoi``, or ``--area``, is the labelled ground."""
-    area_file = folder.options.area
-    files = [file for file in folder.with_suffix(*SUFFIXES) if not (area_file and file.samefile(area_file))]
+def read(folder: Folder, files: list[Path]) -> Source:
+    """Lays each layer over its scenes. A layer called ``area`` or ``aoi``, or ``--area``, is the labelled ground."""
+    check_no_twins(files)
+    area_files = [file for file in folder.with_suffix(*SUFFIXES) if _is_area(folder, file)]
+    folder.pass_over(area_files)
     layers = [layer for file in files for layer in _read_layers(folder, file)]
-    areas = [layer for layer in layers if _AREA_NAME.fullmatch(layer.name) or _AREA_NAME.fullmatch(layer.file.stem)]
-    labelled = [
-        (layer, _classes(layer, folder.options.class_field)) for layer in layers if id(layer) not in map(id, areas)
+    areas = [layer for layer in layers if _AREA_NAME.fullmatch(layer.name) and not folder.options.area]
+    areas += [
+        layer
+        for file in ([folder.options.area] if folder.options.area else area_files)
+        for layer in _read_layers(folder, file)
     ]
-    if area_file:
-        areas = _read_layers(folder, area_file)
-    if not labelled:
+    areas = [layer for layer in areas if len(layer.shapes)]
+    layers = [layer for layer in layers if not _AREA_NAME.fullmatch(layer.name)]
+    if not any(len(layer.shapes) for layer in layers):
         raise InputError(f"{folder.path}: no layer of labelled polygons")
     if not folder.images:
         raise InputError(f"{folder.path}: no scenes beside the labels; give their folder with --images")
-    scenes = [scene for image in folder.images if (scene := _scene(folder, image, labelled, areas))]
-    for layer, _ in labelled:
+    labelled = _layers_of_images(folder, layers, bool(areas))
+    scenes = [scene for image, own in labelled.items() if (scene := _scene(folder, image, own, areas))]
+    for layer in layers:
         strays = [layer.where(index) for index in range(len(layer.shapes)) if index not in layer.placed]
         folder.notes["objects on no scene, or outside the labelled area"] += strays
-    if not any(layer.placed for layer, _ in labelled):
+    if not any(layer.placed for layer in layers):
         raise InputError(f"{folder.path}: no label lies on a georeferenced scene; check the layer's CRS and --images")
     return folder.source("map layers" + (", within the labelled area" if areas else ""), scenes)
+
+
+def _is_area(folder: Folder, file: Path) -> bool:
+    return bool(_AREA_NAME.fullmatch(file.stem) or (folder.options.area and file.samefile(folder.options.area)))
+
+
+def _footprint(size: tuple[int, int], place: Georeference, crs: CRS) -> shapely.Geometry:
+    frame = shapely.segmentize(shapely.box(0, 0, *size), max(size) / 16)
+    return shapely.make_valid(shapely.transform(frame, lambda points: reproject(place.to_map(points), place.crs, crs)))
+
+
+def _reaches(folder: Folder, layers: list[_Layer]) -> list[Reach]:
+    places = {}
+    for image in folder.images:
+        with Raster(image) as raster:
+            if raster.georeference:
+                places[image] = raster.size, raster.georeference
+    images, reaches = list(places), []
+    trees = {
+        crs: shapely.STRtree([_footprint(*each, crs) for each in places.values()])
+        for crs in {layer.crs for layer in layers}
+    }
+    for layer in layers:
+        on = defaultdict(set)
+        for index, image_index in trees[layer.crs].query(layer.shapes, "intersects").T.tolist():
+            on[images[image_index]].add(index)
+        reaches.append(Reach(layer.file, layer.name, on))
+    return reaches
+
+
+def _layers_of_images(
+    folder: Folder, layers: list[_Layer], has_area: bool
+) -> dict[Path, list[tuple[_Layer, list[str]]]]:
+    """The labelled images, each with its layers and their classes."""
+    reaches = _reaches(folder, layers)
+    pairings = pair(folder, reaches)
+    own: dict[Path, list[tuple[_Layer, list[str]]]] = defaultdict(list)
+    for layer, pairing in zip(layers, pairings, strict=True):
+        fallback = _UNNAMED_CLASS if pairing.per_image and folder.has_image(layer.name) else layer.name
+        classes = _classes(layer, folder.options.class_field, fallback) if len(layer.shapes) else []
+        for image in pairing.images:
+            own[image].append((layer, classes))
+    # An image with no layer is empty ground, unless each image has its own file or another's objects lie on it.
+    spans_all = has_area or not all(pairing.named_after_image for pairing in pairings)
+    touched = {image for reach in reaches for image in reach.on}
+    return {image: own[image] for image in folder.images if image in own or (spans_all and image not in touched)}
 
 
 def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
@@ -119,7 +168,7 @@ def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
             layers.append(_Layer(file, name, CRS.from_user_input(meta["crs"]), shapes[usable], ids[usable], fields))
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(f"{file}: cannot be read as a map layer: {error}") from None
-    return [layer for layer in layers if len(layer.shapes)]
+    return layers
 
 
 def _links_crs(file: Path) -> bool:
@@ -128,14 +177,14 @@ def _links_crs(file: Path) -> bool:
     return isinstance(crs, dict) and (str(crs.get("type")).lower() in ("link", "url"))
 
 
-def _classes(layer: _Layer, class_field: str | None) -> list[str]:
-    """Each polygon's class: from the named or a usual field; the layer's name if it has no attribute but an id."""
+def _classes(layer: _Layer, class_field: str | None, fallback: str) -> list[str]:
+    """Each polygon's class: from the named or a usual field, or ``fallback`` if it has no attribute but an id."""
     fields = {name.casefold(): values for name, values in layer.fields.items()}
     chosen = next(
         (name for name in ([class_field.casefold()] if class_field else CLASS_FIELDS) if name in fields), None
     )
     if chosen is None and not class_field and set(fields) <= {"id", "fid"}:
-        return [layer.name] * len(layer.shapes)
+        return [fallback] * len(layer.shapes)
     if chosen is None:
         raise InputError(
             f"{layer.file}: layer {layer.name} has no field {class_field or 'class'!r}; "

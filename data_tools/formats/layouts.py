@@ -79,7 +79,9 @@ def folder_splits(paths: Collection[Names]) -> dict[Names, str]:
     for path in paths:
         for depth, name in enumerate(path):
             children[path[:depth]].add(name)
-    named = {(*parent, name): split for parent, names in children.items() for name, split in splits_among(names).items()}
+    named = {
+        (*parent, name): split for parent, names in children.items() for name, split in splits_among(names).items()
+    }
     splits = {}
     for path in paths:
         inner_first = [*map(split_named, path[::-1]), *(named[path[:end]] for end in range(len(path), 0, -1))]
@@ -101,7 +103,7 @@ def copies_among(files: Sequence[Path]) -> dict[Path, Path]:
     for parent, inside in by_parent(files).items():
         for folder in (parent, *parent.parents):
             below[folder] += inside
-    copies = {}
+    copies: dict[Path, Path] = {}
     for folder, inside in below.items():
         name = folder.name.casefold()
         for original in (original for pattern, original in _COPIES.items() if re.fullmatch(pattern, name)):

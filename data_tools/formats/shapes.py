@@ -48,7 +48,7 @@ def without_area(name: str, where: str) -> Label:
 
 
 def rotated_box(numbers: Numbers, name: str, where: str) -> Label:
-    """(left, top, right, bottom, degrees): a horizontal box that is then rotated about its centre, from +x toward +y."""
+    """(left, top, right, bottom, degrees): a horizontal box, then rotated about its centre, from +x toward +y."""
     left, top, right, bottom, degrees = parse_numbers(numbers, where)
     box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top, degrees]
     return Label(to_polygons(box)[0], name, False, where)

@@ -24,7 +24,7 @@ class _Entry(NamedTuple):
 
 
 def stated_path(text: str) -> tuple[Names, str, str]:
-    """The folders, stem and name of an image's path as a file states it: with either slash, and with a suffix or not."""
+    """The folders, stem and name of an image's path as a file states it, with either slash and perhaps no suffix."""
     *folders, name = text.strip().replace("\\", "/").split("/")
     stem, dot, suffix = name.rpartition(".")
     return tuple(folders), stem if (dot + suffix).lower() in IMAGE_SUFFIXES else name, name
@@ -56,5 +56,7 @@ class SplitLists:
         entries = sorted(entries, key=lambda entry: entry.split != "train")
         for entry in entries:
             if entry.split != entries[0].split:
-                raise InputError(f"{entry.where}: {stem} is also listed in {entries[0].split}; an image needs one split")
+                raise InputError(
+                    f"{entry.where}: {stem} is also listed in {entries[0].split}; an image needs one split"
+                )
         return entries[0].split if entries else NO_SPLIT

@@ -14,6 +14,7 @@ from data_tools.formats.folder import Folder, Label
 from data_tools.scenes import Source
 from data_tools.texts import is_number
 
+_ROOT = "annotation"
 _DIOR_CORNERS = [f"{axis}_{at}" for at in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
 # In the order of preference. The first two hold corners in the order in which they were drawn.
 _DRAWN = ("polygon", "points")
@@ -24,7 +25,7 @@ _ANGLE = re.compile("angle|theta|rotat|^t$", re.IGNORECASE)
 
 def recognise(folder: Folder) -> list[Path]:
     """The VOC label files."""
-    return with_root(folder, "annotation")
+    return with_root(folder, _ROOT)
 
 
 def read(folder: Folder, files: list[Path]) -> Source:
@@ -32,7 +33,7 @@ def read(folder: Folder, files: list[Path]) -> Source:
     folder.ignore_images(["segmentationclass", "segmentationobject", "masks"])
     scenes = []
     for file in folder.in_image_sets(files):
-        root = Element.root_of(file)
+        root = Element.root_of(file, _ROOT)
         objects = root.all(".//object")
         if not objects:
             _refuse_unknown_shapes(root)

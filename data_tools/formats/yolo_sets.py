@@ -4,20 +4,22 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from data_tools import limits
 from data_tools.errors import InputError
 from data_tools.formats.folder import YAML_SUFFIXES, Folder
 from data_tools.formats.layouts import starts_with, without_splits
 from data_tools.listing import list_files, only_images
+from data_tools.names import folded
 from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, class_key, split_named
-from data_tools.texts import read_bytes, read_rows
+from data_tools.texts import read_head, read_rows
 from data_tools.yaml_texts import read_yaml
 
-NAMES_FILES = ("classes.txt", "obj.names", "classes.names")
-_DESCRIBES_DATA = re.compile(rb"(?m)(^|[{,\r]|\xbf)\s*['\"]?(names|nc)['\"]?\s*:")
+_NAMES_FILES = ("classes.txt", "obj.names", "classes.names")
+_DESCRIBES_DATA = re.compile(rb"(?m)(^|[{,\r\xbf\xfe])\s*['\"]?(names|nc)['\"]?\s*:")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,38 +31,114 @@ class Description:
     splits: dict[Path, str] = field(default_factory=dict)
 
 
+class Member(NamedTuple):
+    """An image of a data set, or None if it is missing, with its label file if it has one."""
+
+    file: Path | None
+    image: Path | None
+    split: str
+    names: dict[int, str]
+
+
 def yaml_files(folder: Folder) -> list[Path]:
     """The YAML files that describe data: the one that was named, or else all in the folder."""
-    files = folder.with_suffix(*YAML_SUFFIXES) if folder.path.is_dir() else [folder.path]
-    return [
-        file
-        for file in files
-        if file.suffix.lower() in YAML_SUFFIXES
-        and _DESCRIBES_DATA.search(read_bytes(file, limits.YAML_BYTES).replace(b"\0", b"").lstrip(b"\xff\xfe"))
-    ]
+    if folder.is_yaml:
+        return [folder.path]
+    files = folder.with_suffix(*YAML_SUFFIXES)
+    return [file for file in files if _DESCRIBES_DATA.search(read_head(file, limits.YAML_BYTES).replace(b"\0", b""))]
 
 
-def read_description(folder: Folder, file: Path) -> Description:
-    """Reads a YAML file and the lists that it names, or a file with one class name a row."""
-    if file.suffix.lower() not in YAML_SUFFIXES:
-        return Description(file, dict(enumerate(row for _, row in read_rows(file))))
-    values = read_yaml(file, as_text=True)
-    if "kpt_shape" in values:
-        raise InputError(f"{file}: describes key points; export rotated boxes, as YOLO-OBB, or polygons")
-    return Description(file, _names(file, values), _splits(folder, file, values))
+def members_of(folder: Folder, files: Sequence[Path]) -> list[Member]:
+    """The images that YAML files list, and those of the label files that no such list speaks for."""
+    descriptions = _descriptions(folder)
+    parents = list({file.parent: file for file in files}.values())
+    speakers = {file.parent: _speaking_for(folder, file, parents, descriptions) for file in parents}
+    listers: dict[Path, tuple[Description, ...]] = {}
+    for each in descriptions:
+        _check_not_a_copy(folder, each, files)
+        listers |= {image: (*listers.get(image, ()), each) for image in each.splits}
+    labels = _label_files(folder, listers, files)
+    waiting = {folded(image.stem) for image in listers.keys() - labels.keys()}
+    names = cache(_agreed_names)
+    members = []
+    for file in sorted(set(files) - set(labels.values())):
+        known = speakers[file.parent]
+        nearest = max(known, key=lambda each: (len(each.file.parts), bool(each.splits)), default=None)
+        is_ruled = bool(nearest and nearest.splits)
+        image = folder.image_for(file) if not is_ruled or folded(file.stem) in waiting else None
+        if image in listers and image not in labels:
+            labels[image] = file
+        elif is_ruled or image in listers:
+            folder.notes["label files left out, as the YAML file does not lead to them"].append(str(file))
+        else:
+            split = folder.split_of(file) or (folder.split_of(image) if image else NO_SPLIT)
+            members.append(Member(file, image, split, names(tuple(each for each in known if not each.splits))))
+    members += _backgrounds(folder, members, listers)
+    # Test images that come without any labels are not empty ground.
+    labelled = {(each, each.splits[image] == "test") for image in labels for each in listers[image]}
+    for image, own in listers.items():
+        split = _agreed_split(image, own)
+        if label := labels.get(image):
+            own += tuple(each for each in speakers.get(label.parent, ()) if not each.splits)
+        if (own[0], split == "test") in labelled:
+            members.append(Member(label, image, split, names(own)))
+    return members
 
 
-def label_file_of(image: Path) -> Path:
-    """Where Ultralytics looks: ``labels`` stands for the last folder that is called ``images``."""
-    folders = list(image.parts[-2::-1])
-    if "images" in folders:
-        folders[folders.index("images")] = "labels"
-    return Path(*folders[::-1], f"{image.stem}.txt")
+def _descriptions(folder: Folder) -> list[Description]:
+    """Of the YAML file that was named, or else of every YAML file and file of names."""
+    descriptions = []
+    for file in yaml_files(folder):
+        values = read_yaml(file, as_text=True)
+        if "kpt_shape" in values:
+            raise InputError(f"{file}: describes key points; export rotated boxes, as YOLO-OBB, or polygons")
+        descriptions.append(Description(file, _names(file, values), _splits(folder, file, values)))
+    if folder.is_yaml and descriptions[0].names:
+        return descriptions
+    files = [file for file in folder.files if file.name.casefold() in _NAMES_FILES]
+    return descriptions + [Description(file, dict(enumerate(row for _, row in read_rows(file)))) for file in files]
 
 
-def speaking_for(folder: Folder, label: Path, others: Sequence[Path], known: Sequence[Description]) -> list[Description]:
+def _check_not_a_copy(folder: Folder, description: Description, files: Sequence[Path]) -> None:
+    """A copied data set's YAML file may still lead to the original, although the user named the copy's folder."""
+    file, images = description.file, description.splits
+    leads_away = images and not folder.is_yaml and images.keys().isdisjoint(folder.images)
+    if leads_away and any(label.is_relative_to(file.parent) for label in files):
+        raise InputError(
+            f"{file}: leads to images elsewhere, such as {next(iter(images))}, although its folder has labels too; "
+            "give the YAML file as the source to follow it, or correct its 'path'"
+        )
+
+
+def _label_files(folder: Folder, images: Iterable[Path], files: Sequence[Path]) -> dict[Path, Path]:
+    """Where Ultralytics finds each image's labels: ``labels`` stands for the last folder that is called ``images``."""
+    inside, known = set(folder.images), set(files)
+    files_in = cache(lambda parent: set(list_files(parent)))
+    labels = {}
+    for image in images:
+        folders = list(image.parts[-2::-1])
+        if "images" in folders:
+            folders[folders.index("images")] = "labels"
+        label = Path(*folders[::-1], f"{image.stem}.txt")
+        if label in (known if image in inside else files_in(label.parent)):
+            labels[image] = label
+    return labels
+
+
+def _backgrounds(folder: Folder, members: Sequence[Member], listed: Iterable[Path]) -> list[Member]:
+    """The images without a label file in the folders of images with one."""
+    names = {member.image.parent: member.names for member in members if member.image}
+    taken = {*listed, *(member.image for member in members)}
+    images = [image for image in folder.images if image not in taken and image.parent in names]
+    return [Member(None, image, folder.split_of(image), names[image.parent]) for image in images]
+
+
+def _speaking_for(
+    folder: Folder, label: Path, others: Sequence[Path], known: Sequence[Description]
+) -> list[Description]:
     """The descriptions in the folders above a label file, or else those that are as near to it as to the others."""
-    if above := [each for each in known if label.is_relative_to(each.file.parent)]:
+    above = [each for each in known if label.is_relative_to(each.file.parent)]
+    if above or not known:
         return above
     own, *sites = (without_splits(folder.place_of(file)) for file in (label, *others))
     near = []
@@ -72,7 +150,7 @@ def speaking_for(folder: Folder, label: Path, others: Sequence[Path], known: Seq
     return near
 
 
-def agreed_names(descriptions: Iterable[Description]) -> dict[int, str]:
+def _agreed_names(descriptions: Iterable[Description]) -> dict[int, str]:
     """The classes that some descriptions name, unless two of them disagree."""
     first: dict[int, Description] = {}
     for each in descriptions:
@@ -83,7 +161,15 @@ def agreed_names(descriptions: Iterable[Description]) -> dict[int, str]:
                     f"{other.file} calls class {number} {other.names[number]!r}, but {each.file} calls it {name!r}; "
                     "give the right YAML file as the source, or remove the wrong file"
                 )
-    return {number: each.names[number] for number, each in first.items()}
+    return {number: first[number].names[number] for number in sorted(first)}
+
+
+def _agreed_split(image: Path, descriptions: Sequence[Description]) -> str:
+    files = {each.splits[image]: each.file for each in descriptions if each.splits[image]}
+    if len(files) > 1:
+        claims = " and ".join(f"{split} by {file}" for split, file in files.items())
+        raise InputError(f"{image}: is listed in {claims}; give one of the YAML files as the source")
+    return next(iter(files), NO_SPLIT)
 
 
 def _names(file: Path, values: dict[str, Any]) -> dict[int, str]:
@@ -104,7 +190,7 @@ def _entries(file: Path, key: str, value: Any) -> list[str]:
 
 
 def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, str]:
-    """An image that is listed twice is held out. If val only repeats train, as it does when there is none, it is none."""
+    """An image that is listed twice is held out. A val that only repeats train counts as no val."""
     values = {"val": values.get("validation", "")} | values
     entries = {split: _entries(file, split, values.get(split, "")) for split in ("train", "test", "val")}
     here = file.parent
@@ -120,6 +206,10 @@ def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, st
                 images[split] += only_images(list_files(found)) if found.is_dir() else _listed(folder, found, root)
             else:
                 folder.notes["paths in a YAML file that lead nowhere"].append(f"{file}: {split}: {entry}")
+    resolved = cache(Path.resolve)
+    own = {resolved(image.parent) / image.name: image for image in folder.images}
+    for listed_images in images.values():
+        listed_images[:] = [own.get(resolved(image.parent) / image.name, image) for image in listed_images]
     if set(images["val"]) == set(images["train"]):
         images["val"] = []
     held_out = {*images["val"], *images["test"]}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 
-LABEL_FORMATS = ("dota", "hrsc", "yolo", "coco", "voc", "layers", "cutouts")
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 EXPERIMENT_HELP = "an experiment's name, or a YAML file"
@@ -52,12 +52,36 @@ def listed(item: Callable[[str], Value]) -> Callable[[str], tuple[Value, ...]]:
 factor = bounded(float, 0.001, 64)
 
 
+def renaming(text: str) -> tuple[str, str]:
+    """The argument type of ``old=new``."""
+    old, _, new = (part.strip() for part in text.partition("="))
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"expected old=new, not {text!r}")
+    return old, new
+
+
 def add_source(parser: argparse.ArgumentParser) -> None:
     """Labelled data, and how to read it."""
     parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="data sets, as downloaded or exported")
     group = parser.add_argument_group("reading labels")
     group.add_argument("--format", choices=LABEL_FORMATS, help="the labels' format (default: recognised)")
     group.add_argument("--classes", type=listed(str), metavar="A,B", help="keep only these classes")
+    group.add_argument(
+        "--rename",
+        type=listed(renaming),
+        action="extend",
+        default=[],
+        metavar="OLD=NEW,...",
+        help="rename or merge classes",
+    )
+    group.add_argument(
+        "--ignore",
+        type=listed(str),
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="take these classes as neither objects nor background",
+    )
     group.add_argument("--images", type=Path, metavar="FOLDER", help="where the images are, if not with the labels")
     group.add_argument("--labels", metavar="VERSION", help="DOTA: 1.0, 1.5 or 2.0 (default: the oldest present)")
     group.add_argument(

@@ -32,6 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
         )
         for name, count in report.objects.items():
             print(f"  {count:>8}  {name}")
+        if report.ignored:
+            print(f"{report.ignored} ignored regions, which are neither objects nor background")
         for name, (least, median, greatest) in report.sizes.items():
             print(f"{name}: {least:g} to {greatest:g} px, median {median:g}")
         print("\n  ".join(["Suspect:", *source.notes.lines()]) if report.suspect else "Nothing suspect.")
