@@ -1,20 +1,21 @@
 """A source -> a folder of sharded TFRecords. A rerun does only the scenes that are new, changed or unfinished."""
 
-import json
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from data_tools import ledger
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, fingerprint, holding, replacing, write_text
+from data_tools.files import STATE_FOLDER, checksum, fingerprint, holding, replacing, write_text
 from data_tools.framing import Framing
+from data_tools.held_out import SplitScene
+from data_tools.identity import identities
 from data_tools.rasters import Raster
 from data_tools.samples import MANIFEST, Manifest, Shard, read_manifest
 from data_tools.sampling import Extras, SceneJob, longest_side
 from data_tools.scenes import Source
-from data_tools.texts import read_json
 from data_tools.workers import Workers
 
 SCENES_PER_SHARD = 64
@@ -43,35 +44,42 @@ def convert(
         headings: Likewise.
     """
     check_convertible(source)
-    scenes = [(scene, scene.image.absolute()) for scene in source.scenes if scene.image]
-    framing = _with_band_counts(framing, [image for _, image in scenes])
+    scenes = [scene for scene in source.scenes if scene.image]
+    images = [scene.image.absolute() for scene in scenes if scene.image]
+    framing = _with_band_counts(framing, images)
     staging = out.absolute() / STATE_FOLDER / "staging"
-    plan = _plan_shards([SceneJob(*pair, source.classes, framing, tuple(scales), extras, staging) for pair in scenes])
+    plan = _plan_shards(
+        [
+            SceneJob(scene, image, identity, source.classes, framing, tuple(scales), extras, staging)
+            for scene, image, identity in zip(scenes, images, identities(images), strict=True)
+        ]
+    )
     with holding(out, "converting"):
-        earlier = {shard.file: shard for shard in read_manifest(out).shards} if (out / MANIFEST).exists() else {}
-        finished = {file: earlier[file] for file in plan if file in earlier and (out / file).is_file()}
-        jobs = [job for file, members in plan.items() if file not in finished for job in members if not job.summary()]
+        earlier = read_manifest(out).shards if (out / MANIFEST).exists() else ()
+        wanted = {_made_from(stem, members): stem for stem, members in plan.items()}
+        finished = {
+            wanted[shard.made_from]: shard for shard in earlier if shard.made_from in wanted and shard.is_whole(out)
+        }
+        jobs = [job for stem, members in plan.items() if stem not in finished for job in members if not job.summary()]
         failures = [result for _, result in workers.run(SceneJob.run, jobs) if isinstance(result, InputError)]
         raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
 
-        # Should this run be killed, the next one must know which shards are ours to remove.
-        listing = staging / "shards.json"
-        ours = {*earlier, *plan, *(read_json(listing) if listing.exists() else ())}
-        write_text(listing, json.dumps(sorted(ours)))
-        shards = tuple(finished.get(file) or _write_shard(out / file, members) for file, members in plan.items())
+        shards = tuple(finished.get(stem) or _write_shard(out, stem, members) for stem, members in plan.items())
         manifest = Manifest(
             classes=source.classes,
             framing=framing,
             longest_side=longest_side(framing),
             shards=shards,
             masks=extras.masks,
-            held_out=_held_out(shards, plan) if our_split else {},
+            our_split=_split_of(shards, source) if our_split else (),
             our_scale=our_scale,
             headings=headings,
         )
         write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
-        for file in ours - plan.keys():
-            (out / Path(file).name).unlink(missing_ok=True)
+        current = {out / shard.file for shard in shards}
+        ledger.remove(path for path in ledger.written_in(out) if path.suffix == ".tfrecord" and path not in current)
+        for path in {out / Path(shard.file).name for shard in earlier} - current:  # Damaged, or without a receipt.
+            path.unlink(missing_ok=True)
         shutil.rmtree(staging, ignore_errors=True)
     return manifest
 
@@ -84,13 +92,17 @@ def check_convertible(source: Source) -> None:
         raise InputError(f"{source.description}: there is not one labelled object")
 
 
-def _held_out(shards: Sequence[Shard], plan: dict[str, list[SceneJob]]) -> dict[str, str]:
-    return {
-        likeness: job.scene.area.wkt if job.scene.area else ""
-        for shard in shards
-        if shard.split == "val"
-        for likeness, job in zip(shard.likenesses, plan[shard.file], strict=False)
+def _split_of(shards: Sequence[Shard], source: Source) -> tuple[SplitScene, ...]:
+    likenesses = {
+        name: likeness for shard in shards for name, likeness in zip(shard.scenes, shard.likenesses, strict=True)
     }
+    areas = {scene.name: scene.area for scene in source.scenes if scene.split == "val"}
+    return tuple(
+        SplitScene(
+            name=name, likeness=likeness, held_out=name in areas, block=area.wkt if (area := areas.get(name)) else ""
+        )
+        for name, likeness in sorted(likenesses.items())
+    )
 
 
 def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
@@ -107,7 +119,7 @@ def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
 
 
 def _plan_shards(jobs: list[SceneJob]) -> dict[str, list[SceneJob]]:
-    """Deals scenes to shards by a hash of their names. A shard's name is a digest of all that it is made from."""
+    """Deals scenes to shards by a hash of their names. The keys are the stems of the shards' names."""
     splits = defaultdict(list)
     for job in jobs:
         splits[job.scene.split or "train"].append(job)
@@ -118,11 +130,19 @@ def _plan_shards(jobs: list[SceneJob]) -> dict[str, list[SceneJob]]:
         for job in sorted(members, key=lambda job: fingerprint(job.scene.name)):
             shards[int(fingerprint(job.scene.name), 16) % count].append(job)
         for index, shard in sorted(shards.items()):
-            plan[f"{split}-{index:03}-{fingerprint(*(job.key for job in shard))}.tfrecord"] = shard
+            plan[f"{split}-{index:03}"] = shard
     return plan
 
 
-def _write_shard(path: Path, jobs: list[SceneJob]) -> Shard:
+def _made_from(stem: str, jobs: list[SceneJob]) -> str:
+    return fingerprint(stem, *(job.key for job in jobs))
+
+
+def _write_shard(out: Path, stem: str, jobs: list[SceneJob]) -> Shard:
+    """A run knows its records by their names, so it resumes for as long as they come out the same."""
+    content = checksum(*(job.records for job in jobs))
+    path = out / f"{stem}-{fingerprint(content)}.tfrecord"
+    ledger.announce(path, content)
     with replacing(path) as partial, partial.open("wb") as shard:
         for job in jobs:
             with job.records.open("rb") as records:
@@ -135,5 +155,8 @@ def _write_shard(path: Path, jobs: list[SceneJob]) -> Shard:
         objects=sum(summary.objects for summary in summaries),
         scales=tuple(round(summary.scale, 5) for summary in summaries),
         resolutions=tuple(round(summary.resolution, 5) for summary in summaries if summary.resolution),
+        scenes=tuple(job.scene.name for job in jobs),
         likenesses=tuple(summary.likeness for summary in summaries),
+        made_from=_made_from(stem, jobs),
+        checksum=content,
     )

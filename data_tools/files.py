@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,6 @@ from data_tools.errors import InputError
 # In a folder of our output, this holds what a rerun needs in order to skip finished work.
 STATE_FOLDER = ".tfrsdet"
 
-# A page, figure or YAML file that we wrote has this near its start.
-SIGNATURE = "Made by tfrsdet"
-
 _PARTIAL = ".tfrsdet-partial-"
 
 
@@ -23,10 +21,14 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-def file_stamp(path: Path) -> tuple[str, int, int]:
-    """Changes whenever the file does."""
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
+def checksum(*paths: Path) -> str:
+    """The length and CRC-32 of the content of some files, end to end."""
+    length = crc = 0
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                length, crc = length + len(block), zlib.crc32(block, crc)
+    return f"{length}:{crc}"
 
 
 @contextmanager
@@ -87,14 +89,6 @@ def holding(folder: Path, activity: str, wait: bool = False) -> Iterator[None]:
         for place in (folder, state, *state.glob("*/")):
             clear_scratch(place)
         yield
-
-
-def check_ours(path: Path) -> None:
-    """Refuses to go on if a file that is to be written exists, and lacks our signature."""
-    if path.exists():
-        with path.open("rb") as file:
-            if SIGNATURE.encode() not in file.read(512):
-                raise not_ours(path)
 
 
 def not_ours(path: Path) -> InputError:

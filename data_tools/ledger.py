@@ -1,68 +1,68 @@
-"""The record that an output folder keeps of which files in it are ours, so that no other is ever overwritten.
+"""The one record of which files tfrsdet wrote, so that no other is ever overwritten, removed or hidden.
 
-Before a file is written, its receipt gets the checksums of its old and its new content. So it is known as ours wherever
-a process is killed, and is ours no longer once someone has edited or replaced it.
+Each file has a receipt in the hidden folder beside it. Before the file is written, the receipt gets the checksums of
+its old and its new content. So it is known as ours wherever a process is killed, and is the user's once it is edited.
 """
 
-import json
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from data_tools.errors import InputError
-from data_tools.files import STATE_FOLDER, not_ours, write_bytes, write_text
-from data_tools.texts import read_json
+from data_tools.files import STATE_FOLDER, checksum, not_ours, replacing, write_text
+from data_tools.texts import read_head
 
-LEDGER, RECEIPTS = Path(STATE_FOLDER, "ledger.json"), Path(STATE_FOLDER, "receipts")
-LEDGER_VERSION = 2
+_RECEIPTS = Path(STATE_FOLDER, "receipts")
+# Release 0.3.0 wrote no receipt for a page, figure or experiment, but put this near its start.
+_SIGNATURE = b"Made by tfrsdet"
 
 
-class Ledger:
-    """An output folder's ledger, which is empty if we never wrote there.
+def written_in(folder: Path) -> list[Path]:
+    """The files of a folder that we wrote, whether or not they have been edited since."""
+    paths = (folder / receipt.name for receipt in (folder / _RECEIPTS).glob("*"))
+    return sorted(path for path in paths if path.is_file())
 
-    Attributes:
-        scenes: The image that each scene name there stands for.
-    """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        try:
-            values = read_json(folder / LEDGER) if (folder / LEDGER).is_file() else {"files": [], "scenes": {}}
-            self.scenes: dict[str, str] = dict(values["scenes"])
-            self._unreceipted = set(values["files"])  # Format 1 knew its files by name alone.
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{folder / LEDGER}: is damaged; choose another --out") from None
+def is_untouched(path: Path) -> bool:
+    """Whether a file is exactly as we wrote it."""
+    receipt = _receipt(path)
+    if not (receipt.is_file() and path.is_file()):
+        return False
+    journal = path.with_name(f"{path.name}-wal")  # Edits to a GeoPackage wait here while QGIS has it open.
+    if journal.is_file() and journal.stat().st_size:
+        return False
+    return checksum(path).encode() in receipt.read_bytes().split()
 
-    def save(self) -> None:
-        """Stores the scenes' names."""
-        values = {"version": LEDGER_VERSION, "files": sorted(self._unreceipted), "scenes": self.scenes}
-        write_text(self.folder / LEDGER, json.dumps(values))
 
-    def names(self) -> set[str]:
-        """Of the files that we have written."""
-        return self._unreceipted | {receipt.name for receipt in (self.folder / RECEIPTS).glob("*")}
-
-    def check(self, names: Iterable[str]) -> None:
-        """Refuses to go on if one of the files that are about to be written is someone else's."""
-        for name in names:
-            self._checksum_if_ours(name)
-
-    def write(self, name: str, content: bytes) -> None:
-        """Writes a file whole or not at all, unless it is someone else's."""
-        write_text(self.folder / RECEIPTS / name, f"{self._checksum_if_ours(name)} {_checksum(content)}")
-        write_bytes(self.folder / name, content)
-
-    def _checksum_if_ours(self, name: str) -> str:
-        path, receipt = self.folder / name, self.folder / RECEIPTS / name
-        if not path.exists():
-            return ""
-        if not (path.is_file() and (receipt.is_file() or name in self._unreceipted)):
-            raise not_ours(path)
-        checksum = _checksum(path.read_bytes())
-        if receipt.is_file() and checksum.encode() not in receipt.read_bytes().split():
+def check(paths: Iterable[Path]) -> None:
+    """Refuses to go on if one of the files that are about to be replaced is the user's."""
+    for path in paths:
+        if not path.exists() or is_untouched(path):
+            continue
+        if _receipt(path).is_file():
             raise InputError(f"{path}: was changed since tfrsdet wrote it; move it, or write elsewhere")
-        return checksum
+        if not (path.is_file() and _SIGNATURE in read_head(path, 512)):
+            raise not_ours(path)
 
 
-def _checksum(content: bytes) -> str:
-    return f"{len(content)}:{zlib.crc32(content)}"
+def announce(path: Path, new_checksum: str) -> None:
+    """Records that a file is about to get the content with this checksum."""
+    write_text(_receipt(path), f"{checksum(path) if path.is_file() else ''} {new_checksum}")
+
+
+def write(path: Path, content: bytes) -> None:
+    """Writes a file whole or not at all, unless it is the user's."""
+    check([path])
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+        announce(path, checksum(partial))
+
+
+def remove(paths: Iterable[Path]) -> None:
+    """Removes those of the files that are exactly as we wrote them."""
+    for path in filter(is_untouched, paths):
+        path.unlink()
+        _receipt(path).unlink()
+
+
+def _receipt(path: Path) -> Path:
+    return path.parent / _RECEIPTS / path.name

@@ -1,12 +1,16 @@
-"""Knows an image again after it has been renamed or saved in another format."""
+"""Tells whether images look alike, as they do after being saved in another format. It is never proof."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Annotated
 
 import cv2
 import numpy as np
+import pydantic
 
 from data_tools.rasters import Raster
+
+Likeness = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
 
 _SAMPLE_SIDE, _GRID = 256, 16
 # Smaller steps are noise, as on water. Of the bits that either of two likenesses has, this share may differ.
@@ -20,6 +24,11 @@ def likeness(raster: Raster) -> str:
     return f"{_size(raster)}:{np.packbits(np.diff(cells) > _LEAST_STEP).tobytes().hex()}"
 
 
+def is_blank(text: str) -> bool:
+    """Whether a likeness tells nothing but the size, as that of open water does."""
+    return not _bits(text)
+
+
 class KnownImages:
     """A set of likenesses. A raster's pixels are read only if one of them has its size."""
 
@@ -28,11 +37,8 @@ class KnownImages:
         for text in sorted(likenesses):
             self.by_size[text.partition(":")[0]][text] = _bits(text)
 
-    def __contains__(self, raster: Raster) -> bool:
-        return self.nearest(raster) is not None
-
     def nearest(self, raster: Raster) -> str | None:
-        """The likeness that is most like the raster, if one is like it at all."""
+        """The likeness that is most like the raster, if one is like it at all. No blank one is."""
         if _size(raster) not in self.by_size:
             return None
         bits = _bits(likeness(raster))

@@ -1,8 +1,9 @@
 """Names for scenes and classes that are safe to use in file names and never collide."""
 
+import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -22,7 +23,11 @@ def unique_names(paths: Sequence[Path], taken: Collection[str] = ()) -> list[str
     """Each file's stem or, where stems clash in any letter case, a longer name such as ``north__scene``."""
     used = {folded(name) for name in taken}
     names: dict[int, str] = {}
-    options = [_names_for(path) for path in paths]
+    paths, namesakes = [path.absolute() for path in paths], defaultdict(list)
+    for path in paths:
+        namesakes[folded(path.stem)].append(path.parent)
+    roots = {stem: Path(os.path.commonpath(folders)) for stem, folders in namesakes.items()}
+    options = [_names_for(path, roots[folded(path.stem)]) for path in paths]
     for attempt in range(len(options[0]) if options else 0):
         waiting = {index: choices[attempt] for index, choices in enumerate(options) if index not in names}
         counts = Counter(folded(name) for name in waiting.values())
@@ -33,12 +38,13 @@ def unique_names(paths: Sequence[Path], taken: Collection[str] = ()) -> list[str
     return [names.get(index, f"{path.stem[:40]}__{index}") for index, path in enumerate(paths)]
 
 
-def _names_for(path: Path) -> list[str]:
-    path = path.absolute()
+def _names_for(path: Path, root: Path) -> list[str]:
+    """``root`` holds the file and its namesakes. Names within it come before the one that changes when it is moved."""
     return [
         path.stem,
         f"{path.parent.name}__{path.stem}",
         f"{path.stem}_{path.suffix[1:]}",
+        "__".join([*path.parent.relative_to(root).parts, path.stem]),
         f"{path.stem[:40]}__{fingerprint(str(path))[:8]}",
     ]
 

@@ -13,9 +13,6 @@ from numpy.typing import ArrayLike
 
 from data_tools.samples import Sample
 
-# A record is its length, that length's checksum, the example, and the example's checksum.
-HEADER_BYTES, FOOTER_BYTES = 12, 4
-
 
 def to_record(sample: Sample) -> bytes:
     """One record. A TFRecord file is any number of them, end to end."""

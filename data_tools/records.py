@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.boxes import Floats, Ints
-from data_tools.record_writer import FOOTER_BYTES, HEADER_BYTES
+from data_tools.samples import FOOTER_BYTES, HEADER_BYTES
 
 _SCHEMA = {
     "image/source_id": tf.io.FixedLenFeature([], tf.string),

@@ -7,11 +7,16 @@ import pydantic
 
 from data_tools.boxes import Bools, Floats, Ints
 from data_tools.errors import InputError
+from data_tools.files import checksum
 from data_tools.framing import Framing
+from data_tools.held_out import SplitScene, split_of_0_3
 from data_tools.texts import read_json
 
 MANIFEST = "records.json"
 RECORDS_VERSION = 2
+
+# A record is its length, that length's checksum, the example, and the example's checksum.
+HEADER_BYTES, FOOTER_BYTES = 12, 4
 
 
 class Sample(NamedTuple):
@@ -44,12 +49,14 @@ class Sample(NamedTuple):
 
 
 class Shard(pydantic.BaseModel, frozen=True):
-    """One TFRecord file.
+    """One TFRecord file. Its name ends in a digest of its content.
 
     Attributes:
         scales: For each scene, the network's pixels per pixel of the scene.
         resolutions: For each scene where it is known, the metres per pixel of the network.
-        likenesses: Of its scenes, by which a model knows what it was trained on.
+        scenes: The names of its scenes.
+        likenesses: Of those scenes, by which a model knows what it was trained on.
+        made_from: A digest of the images, labels and settings that went into it.
     """
 
     file: str
@@ -58,14 +65,24 @@ class Shard(pydantic.BaseModel, frozen=True):
     objects: int
     scales: tuple[float, ...]
     resolutions: tuple[float, ...]
+    scenes: tuple[str, ...] = ()
     likenesses: tuple[str, ...] = ()
+    made_from: str = ""
+    checksum: str = ""
+
+    def is_whole(self, folder: Path) -> bool:
+        """Whether the file is there as it was written. Format 1 has no checksums, so its samples are counted."""
+        path = folder / self.file
+        if not path.is_file():
+            return False
+        return checksum(path) == self.checksum if self.checksum else _count_records(path) == self.samples
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
     """``records.json``. It is written last, so records without it are unfinished.
 
     Attributes:
-        held_out: If the source had no split, the likeness of each scene in ``val``, and its block there as WKT, if any.
+        our_split: If the source had no split, the one that ``convert`` made.
         our_scale: The scale was chosen from the data, not by the user.
         headings: The classes whose first edge was said to be their front.
     """
@@ -76,14 +93,9 @@ class Manifest(pydantic.BaseModel, frozen=True):
     longest_side: int
     shards: tuple[Shard, ...]
     masks: bool = False
-    held_out: dict[str, str] = {}
+    our_split: tuple[SplitScene, ...] = ()
     our_scale: bool = False
     headings: tuple[str, ...] = ()
-
-    @property
-    def trained_on(self) -> set[str]:
-        """The likenesses of the scenes in ``train``."""
-        return {likeness for shard in self.shards_of("train") for likeness in shard.likenesses}
 
     def shards_of(self, *splits: str) -> list[Shard]:
         """The shards of the given splits that are not empty."""
@@ -103,6 +115,23 @@ def read_manifest(folder: Path) -> Manifest:
     if isinstance(values, dict) and values.get("version") not in range(1, RECORDS_VERSION + 1):
         raise InputError(f"{path}: records of format {values.get('version')} need a newer tfrsdet")
     try:
-        return Manifest.model_validate(values)
-    except pydantic.ValidationError:
+        manifest = Manifest.model_validate(values)
+        if held_out := values.get("held_out"):
+            trained_on = [likeness for shard in manifest.shards_of("train") for likeness in shard.likenesses]
+            return manifest.model_copy(update={"our_split": split_of_0_3(held_out, trained_on)})
+    except (ValueError, TypeError):
         raise InputError(f"{path}: not a manifest of tfrsdet records") from None
+    return manifest
+
+
+def _count_records(path: Path) -> int | None:
+    """None if the file ends within a record."""
+    count, end = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while (start := file.tell()) < end:
+            length = HEADER_BYTES + int.from_bytes(file.read(8), "little") + FOOTER_BYTES
+            if start + length > end:
+                return None
+            file.seek(start + length)
+            count += 1
+    return count

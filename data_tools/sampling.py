@@ -12,9 +12,10 @@ import numpy as np
 import shapely
 
 from data_tools.errors import InputError
-from data_tools.files import file_stamp, fingerprint, replacing, write_text
+from data_tools.files import fingerprint, replacing, write_text
 from data_tools.fragments import fragments
 from data_tools.framing import Framing
+from data_tools.identity import Identity
 from data_tools.inspection import check_stated_size
 from data_tools.labelling import Labeller
 from data_tools.likeness import likeness
@@ -69,6 +70,7 @@ class SceneJob:
 
     scene: Scene
     image: Path
+    identity: Identity
     classes: tuple[str, ...]
     framing: Framing
     scales: tuple[float, ...]
@@ -83,7 +85,7 @@ class SceneJob:
         details = scene.headings.tobytes(), scene.ignored.tobytes(), scene.labels_all_of(self.classes).tobytes()
         outlines = shapely.to_wkb(scene.shapes).tolist() if self.extras.masks else None
         settings = self.classes, self.framing, self.scales, self.extras, RECORDS_VERSION
-        return fingerprint(scene.name, scene.resolution, file_stamp(self.image), labels, details, outlines, settings)
+        return fingerprint(scene.name, scene.resolution, self.identity, labels, details, outlines, settings)
 
     @property
     def records(self) -> Path:

@@ -6,7 +6,7 @@ A Task 1 row is ``scene score x1 y1 ... x4 y4``, and a Task 2 row ``scene score 
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from data_tools import ledger
 from data_tools.boxes import Floats, Ints
 from data_tools.detections import Detections
 from data_tools.errors import InputError
@@ -82,6 +83,18 @@ def _read_file(file: Path) -> tuple[list[str], Floats]:
 def file_names(task: int, classes: Sequence[str]) -> list[str]:
     """A task's text file for each class, and then its archive."""
     return [*(f"Task{task}_{escape(name)}.txt" for name in classes), f"Task{task}.zip"]
+
+
+def written_in(folder: Path) -> list[Path]:
+    """The files of any task and classes that we wrote into a folder."""
+    return [path for path in ledger.written_in(folder) if re.fullmatch(r"Task[12](_.+\.txt|\.zip)", path.name)]
+
+
+def write(folder: Path, task_numbers: Iterable[int], rows: Rows) -> None:
+    """Writes the files of these tasks."""
+    for task in task_numbers:
+        for name, content in to_files(task, rows):
+            ledger.write(folder / name, content)
 
 
 def to_files(task: int, rows: Rows) -> Iterator[tuple[str, bytes]]:

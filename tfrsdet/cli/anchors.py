@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools import ledger
     from data_tools.errors import InputError
-    from data_tools.files import SIGNATURE, check_ours, write_bytes, write_text
     from tfrsdet.experiment_files import load_experiment, named_experiments
     from tfrsdet.training.anchors import cluster
 
@@ -49,15 +49,14 @@ def run(arguments: argparse.Namespace) -> None:
         from tfrsdet.evaluation.plots import anchor_figure, to_png
 
         plot = out.with_suffix(".png")
-        check_ours(out)
-        check_ours(plot)
+        ledger.check([out, plot])
         base = arguments.exp if arguments.exp in named_experiments() else str(Path(arguments.exp).absolute())
         network = {"anchors": anchors} | ({"objective": "paper"} if experiment.network.kind == "rotated" else {})
         text = (
-            f"# {SIGNATURE}: {summary}.\nbase: {json.dumps(base, ensure_ascii=False)}\nnetwork: {json.dumps(network)}\n"
+            f"# Anchors of {summary}.\nbase: {json.dumps(base, ensure_ascii=False)}\nnetwork: {json.dumps(network)}\n"
         )
-        write_bytes(plot, to_png(anchor_figure(sizes, *clusters)))
-        write_text(out, text)
+        ledger.write(plot, to_png(anchor_figure(sizes, *clusters)))
+        ledger.write(out, text.encode())
         logger.info(f"Train with the experiment {out}; the plot is {plot}")
 
 

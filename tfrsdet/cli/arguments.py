@@ -122,10 +122,10 @@ def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | 
 
 def held_out_of(source: "Source", training: "ModelInfo | Manifest | None") -> "Source":
     """If ``convert`` split this source for that model or those records, what it held out; otherwise all of it."""
-    if training and training.held_out:
+    if training and training.our_split:
         from data_tools.held_out import held_out_part
 
-        if part := held_out_part(source, training.held_out, training.trained_on):
+        if part := held_out_part(source, training.our_split, training.framing.colouring):
             logger.info(
                 f"Scoring what was held out of training, in {len(part.scenes)} of the {len(source.scenes)} images"
             )

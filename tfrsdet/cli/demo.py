@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     marker = arguments.out / STATE_FOLDER / "demo"
     for folder in (scenes, large):
-        if folder.exists() and not marker.exists() and not (large / "test" / "images" / "scene2000.png").exists():
+        if folder.exists() and not marker.exists():
             raise not_ours(folder)
     write_text(marker, "")
     write_scenes(scenes, SPLITS, SCENE_SIDE, SCENE_SIDE)

@@ -32,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
-    from data_tools.files import check_ours, write_text
+    from data_tools import ledger
     from tfrsdet.evaluation.from_files import file_results
     from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 
     if arguments.report:
-        check_ours(arguments.report)
+        ledger.check([arguments.report])
     detector = tfrsdet.load(arguments.model, arguments.runtime) if arguments.model else None
     source = shared.read_split(arguments, detector.info if detector else None)
     if detector:
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
         colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(arguments.bands)
         subject = Path(arguments.model or arguments.detections).absolute().name
         title = f"{subject} on {', '.join(path.absolute().name for path in arguments.sources)}"
-        write_text(arguments.report, render_report(title, results, scores, mistakes, colouring))
+        ledger.write(arguments.report, render_report(title, results, scores, mistakes, colouring).encode())
         logger.info(f"The report is in {arguments.report}")
 
 

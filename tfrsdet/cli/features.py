@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools import ledger
     from data_tools.errors import InputError
-    from data_tools.files import check_ours, write_bytes
     from data_tools.rasters import Raster
     from data_tools.startup import start_tensorflow
     from tfrsdet.inference.scaling import Search, middle_view
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.out.suffix.lower() != ".png":
         raise InputError(f"--out {arguments.out}: name a .png file")
-    check_ours(arguments.out)
+    ledger.check([arguments.out])
     model = load_model(arguments.model)
     if model.info.network.kind != "rotated":
         raise InputError(f"{arguments.model}: only the rotated detector has these maps")
@@ -44,5 +44,5 @@ def run(arguments: argparse.Namespace) -> None:
     rows = {
         name: [level[0].numpy() for level in row] for name, row in network_of(model).feature_maps(image[None]).items()
     }
-    write_bytes(arguments.out, to_png(feature_figure(image, rows, model.info.network.levels)))
+    ledger.write(arguments.out, to_png(feature_figure(image, rows, model.info.network.levels)))
     logger.info(f"The figure is in {arguments.out}")

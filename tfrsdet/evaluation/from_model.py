@@ -54,7 +54,9 @@ def model_results(
         scene = source.scenes[index]
         with detector.open(scene.image or Path(), search, scene.cutout) as raster:
             check_stated_size(scene, raster)
-            seen.extend([scene.name] if not scene.held_out and raster in trained_on else [])
+            if not scene.held_out and (match := trained_on.nearest(raster)):
+                name = detector.info.scene_names.get(match)
+                seen.append(f"{scene.name} (like {name})" if name else scene.name)
             found = detector.search(alter(raster, index) if alter else raster, search, floor, show_progress=True)
         if found.class_map is not None:
             pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
@@ -64,8 +66,8 @@ def model_results(
     raise_all([outcome for outcome in outcomes.values() if isinstance(outcome, InputError)], "Nothing was scored.")
     if seen:
         logger.warning(
-            f"the model was trained on {len(seen)} of these {len(source.scenes)} images, "
-            f"so its scores are too good: {some_of(seen)}"
+            f"{len(seen)} of these {len(source.scenes)} images look like ones that the model was trained on, "
+            f"so its scores may be too good: {some_of(seen)}"
         )
     found = {index: outcome for index, outcome in outcomes.items() if isinstance(outcome, Detections)}
     results = Results(source.scenes, found, classes, pixels if pixels.any() else None, len(seen))

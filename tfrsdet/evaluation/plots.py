@@ -12,7 +12,6 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from data_tools.boxes import Floats, Ints, Pixels
-from data_tools.files import SIGNATURE
 from tfrsdet.evaluation.scores import Curve
 
 _BLUE, _ORANGE = "#1f6fb5", "#d95f02"
@@ -21,11 +20,11 @@ _LARGEST_ERROR = 20
 
 
 def to_png(figure: Figure) -> bytes:
-    """A figure as a PNG that has our signature."""
+    """A figure as a PNG."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=150, metadata={"Software": SIGNATURE})
+        figure.savefig(buffer, format="png", dpi=150)
     return buffer.getvalue()
 
 

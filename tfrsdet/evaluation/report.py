@@ -10,7 +10,6 @@ import numpy as np
 
 from data_tools.drawing import draw_outlines
 from data_tools.errors import InputError
-from data_tools.files import SIGNATURE
 from data_tools.framing import Colouring
 from data_tools.rasters import Raster
 from tfrsdet.evaluation import plots
@@ -51,7 +50,6 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
     each_curve = curves(results.scenes, results.found, results.classes).items()
     errors = mistakes.angle_errors
     page: str = template.render(
-        signature=SIGNATURE,
         title=title,
         results=results,
         scores=scores,

@@ -15,7 +15,7 @@ class Results:
 
     Attributes:
         pixels: From the scanning network, the count of pixels by true and by given class; background comes first.
-        seen: How many of the scenes the model was trained on.
+        seen: How many of the scenes look like one that the model was trained on.
         upright: Whether labels and detections were replaced by the upright boxes around them.
     """
 

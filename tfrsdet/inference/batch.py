@@ -3,58 +3,37 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-import pydantic
-
+from data_tools import ledger
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, file_stamp, fingerprint, holding, write_text
+from data_tools.files import fingerprint, holding
 from data_tools.formats import tasks
-from data_tools.ledger import Ledger
-from data_tools.names import unique_names
+from data_tools.identity import identity, stamp
+from data_tools.rasters import Raster
 from data_tools.workers import Workers
+from tfrsdet.inference import results_of_0_3
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.outputs import DEFAULT_FORMATS, PIXEL_FORMATS, SCENE_FORMATS, TASK_FORMATS, place_of
+from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, scene_results
+from tfrsdet.inference.outputs import (
+    CLASSES_FILE,
+    DEFAULT_FORMATS,
+    PIXEL_FORMATS,
+    SCENE_FORMATS,
+    TASK_FORMATS,
+    SceneFormat,
+    place_of,
+)
 from tfrsdet.inference.runtimes import RuntimeName, choose_runtime
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
 from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
 
-CLASSES_FILE = "classes.txt"
-
 _LATEST: dict[tuple[str, RuntimeName], Detector] = {}
 
 logger = logging.getLogger(__name__)
-
-
-class _Finished(pydantic.BaseModel):
-    """What is remembered of a finished scene. Its detections go down to the lowest score that any format takes."""
-
-    settings: str
-    image: str
-    formats: tuple[str, ...] | None
-    files: list[str]
-    polygons: list[float]
-    scores: list[float]
-    labels: list[int]
-
-    @classmethod
-    def read(cls, out: Path, name: str) -> "_Finished | None":
-        try:
-            return cls.model_validate_json(cls.path(out, name).read_bytes())
-        except (FileNotFoundError, pydantic.ValidationError):
-            return None
-
-    @staticmethod
-    def path(out: Path, name: str) -> Path:
-        return out / STATE_FOLDER / "scenes" / f"{name}.json"
-
-    def detections(self, info: ModelInfo) -> Detections:
-        polygons, labels = np.reshape(self.polygons, (-1, 4, 2)), np.array(self.labels, np.int64)
-        return Detections(polygons, np.array(self.scores), labels, info.classes, heading_classes=info.headings)
 
 
 @dataclass(frozen=True)
@@ -69,7 +48,6 @@ class Request:
     formats: tuple[str, ...] | None
     out: Path
     scans: bool
-    ledger: Ledger
 
     @property
     def settings(self) -> str:
@@ -83,56 +61,89 @@ class Request:
 
 @dataclass(frozen=True)
 class SceneJob:
-    """One scene, and the name of its files. ``run`` is the same on a local process and on a cluster."""
+    """One scene, and the name of its files. ``run`` is the same on a local process and on a cluster.
+
+    Attributes:
+        searched: The folder has this scene's detections, made in this way from the scene as it is now.
+        done: It also has the files that are asked for.
+        corrected: The files of those detections that the user has edited since. They are left as they are.
+    """
 
     request: Request
     image: Path
     name: str
+    searched: bool = False
+    done: bool = False
+    corrected: frozenset[Path] = frozenset()
 
-    def is_done(self) -> bool:
-        """Whether the folder has this scene's files, made in this way from the image as it is now."""
-        request, done = self.request, _Finished.read(self.request.out, self.name)
-        return (
-            done is not None
-            and (done.settings, done.image, done.formats) == (request.settings, self._stamp(), request.formats)
-            and all((request.out / file).is_file() for file in done.files)
-        )
+    def resumed(self) -> "SceneJob":
+        """The job, with what an earlier run has done of it."""
+        request, out = self.request, self.request.out
+        earlier = FinishedScene.read(out, self.name)
+        if earlier is None or earlier.settings != request.settings:
+            return self
+        if (now := stamp(self.image)) != earlier.stamp:
+            if identity(self.image) != earlier.identity:
+                return self
+            earlier.model_copy(update={"stamp": now}).save(out, self.name)
+        files = [out / file for file in earlier.files]
+        if (earlier.image, earlier.formats) == (str(self.image), request.formats) and all(map(Path.is_file, files)):
+            return replace(self, searched=True, done=True)
+        corrected = frozenset(file for file in files if file.is_file() and not ledger.is_untouched(file))
+        return replace(self, searched=True, corrected=corrected)
+
+    def files(self) -> dict[Path, SceneFormat]:
+        """Those that it may write."""
+        formats = (SCENE_FORMATS[name] for name in self.request.scene_formats())
+        files = {self.request.out / (self.name + kind.suffix): kind for kind in formats}
+        return {file: kind for file, kind in files.items() if file not in self.corrected}
+
+    def files_for(self, raster: Raster) -> dict[Path, SceneFormat]:
+        """Those that suit the scene. It fails now, rather than after the search, if a map cannot be made."""
+        files = self.files()
+        if self.request.formats is None and raster.pixel_size is None:
+            return {file: kind for file, kind in files.items() if not kind.is_map}
+        if any(kind.is_map for kind in files.values()):
+            place_of(raster)
+        return files
+
+    def rehearse(self) -> None:
+        """Fails as ``run`` would for a scene that cannot be opened, or does not suit the options."""
+        with _detector(self.request).open(self.image, self.request.search) as raster:
+            self.files_for(raster)
 
     def run(self) -> None:
         """Searches the scene and writes its files."""
-        request, stamp = self.request, self._stamp()
-        detector = _detector(request)
-        floor = LOWEST_SCORE if request.min_score is None else request.min_score
+        request, out, detector = self.request, self.request.out, _detector(self.request)
+        earlier = FinishedScene.read(out, self.name) if self.searched else None
+        # Taken first, so that a change during the search shows in the next run.
+        scene_stamp, scene_identity = stamp(self.image), earlier.identity if earlier else identity(self.image)
         with detector.open(self.image, request.search) as raster:
-            formats = [SCENE_FORMATS[name] for name in request.scene_formats()]
-            if request.formats is None and raster.pixel_size is None:
-                formats = [kind for kind in formats if not kind.is_map]
-            if any(kind.is_map for kind in formats):
-                place_of(raster)  # Fails now rather than after the search.
-            earlier = _Finished.read(request.out, self.name)
-            if earlier and not request.scans and (earlier.settings, earlier.image) == (request.settings, stamp):
+            files = self.files_for(raster)
+            if earlier and not request.scans:
                 found = earlier.detections(detector.info)
             else:
+                floor = LOWEST_SCORE if request.min_score is None else request.min_score
                 found = detector.search(raster, request.search, floor, show_progress=True)
             shown = found.above(detector.info.thresholds) if request.min_score is None else found
-            contents = {self.name + kind.suffix: kind.content(raster, shown) for kind in formats}
-        record = _Finished.path(request.out, self.name)
-        record.unlink(missing_ok=True)
+            contents = {file: kind.content(raster, shown) for file, kind in files.items()}
+        if not earlier:
+            FinishedScene.path(out, self.name).unlink(missing_ok=True)
+            ledger.remove(file for file in scene_results(out, self.name) if file not in files)
         for file, content in contents.items():
-            request.ledger.write(file, content)
-        done = _Finished(
+            ledger.write(file, content)
+        kept = [file for file in earlier.files if (out / file).is_file()] if earlier else []
+        FinishedScene(
             settings=request.settings,
-            image=stamp,
+            image=str(self.image),
+            identity=scene_identity,
+            stamp=scene_stamp,
             formats=request.formats,
-            files=list(contents),
+            files=sorted({*kept, *(file.name for file in files)}),
             polygons=found.polygons.ravel().tolist(),
             scores=found.scores.tolist(),
             labels=found.labels.tolist(),
-        )
-        write_text(record, done.model_dump_json())
-
-    def _stamp(self) -> str:
-        return fingerprint(file_stamp(self.image)) if self.image.exists() else ""
+        ).save(out, self.name)
 
 
 def predict_scenes(
@@ -154,23 +165,39 @@ def predict_scenes(
             f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"
         )
     _remember(model, digest, runtime)
+    request = Request(path, digest, runtime, search, min_score, formats, out.absolute(), scans)
     with holding(out, "predicting", wait=True):
-        request = Request(
-            path, digest, runtime, search, min_score, formats, out.absolute(), scans, Ledger(out.absolute())
-        )
-        _predict(request, images, model.info, workers, out)
+        folder = OutputFolder(request.out)
+        if folder.index.version < RESULTS_VERSION:
+            old_settings = results_of_0_3.settings_in_0_3(path, model, runtime, search, min_score)
+            results_of_0_3.upgrade(folder, images, digest, old_settings, request.settings)
+        _predict(request, folder, images, model.info, workers, out)
 
 
-def _predict(request: Request, images: Sequence[Path], info: ModelInfo, workers: Workers, out: Path) -> None:
-    ledger, scene_formats = request.ledger, request.scene_formats()
+def _predict(
+    request: Request, folder: OutputFolder, images: Sequence[Path], info: ModelInfo, workers: Workers, out: Path
+) -> None:
+    same_model = folder.index.model == request.digest
+    jobs = [SceneJob(request, image, name) for image, name in zip(images, folder.name(images), strict=True)]
+    jobs = [job.resumed() for job in jobs] if same_model else jobs
+    waiting = [job for job in jobs if not job.done]
     task_numbers = [TASK_FORMATS[name] for name in request.formats or () if name in TASK_FORMATS]
-    jobs = [SceneJob(request, image, name) for image, name in zip(images, _name(images, ledger), strict=True)]
-    waiting = [job for job in jobs if not job.is_done()]
-    ledger.check(job.name + SCENE_FORMATS[name].suffix for job in waiting for name in scene_formats)
-    ledger.check(file for task in task_numbers for file in tasks.file_names(task, info.classes))
-    ledger.check([CLASSES_FILE] * ("yolo" in scene_formats))
-    ledger.save()
-    scenes, ledger.scenes = ledger.scenes, {}  # Each job takes the ledger to its worker, which needs no names.
+    summaries = [request.out / file for task in task_numbers for file in tasks.file_names(task, info.classes)]
+    class_files = [request.out / CLASSES_FILE] if "yolo" in request.scene_formats() else []
+    ledger.check([*(file for job in waiting for file in job.files()), *summaries, *class_files])
+
+    redone = [job for job in jobs if not job.searched and FinishedScene.path(request.out, job.name).exists()]
+    if same_model:
+        outdated = set(folder.summaries() if redone or folder.superseded else ()).difference(summaries)
+    else:
+        outdated = set(folder.check_replaceable([job.name for job in jobs]))
+        for job in redone:  # A mistake in the options must not cost the other model's results.
+            job.rehearse()
+    folder.claim(request.digest, outdated)
+    if outdated:
+        logger.info(f"Removed {len(outdated)} files of {'earlier detections' if same_model else 'another model'}")
+    for file in class_files:
+        ledger.write(file, "".join(f"{name}\n" for name in info.classes).encode())
 
     if len(waiting) < len(jobs):
         logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
@@ -179,13 +206,10 @@ def _predict(request: Request, images: Sequence[Path], info: ModelInfo, workers:
     }
 
     # Only the task files cover earlier runs' scenes too.
-    names = sorted(scenes) if task_numbers else [job.name for job in jobs]
+    names = sorted(folder.index.scenes) if task_numbers else [job.name for job in jobs]
     results = _results(request, [name for name in names if name not in failures], info)
-    for task in task_numbers if results else ():
-        for file, content in tasks.to_files(task, tasks.Rows.of(results, info.classes)):
-            ledger.write(file, content)
-    if "yolo" in scene_formats:
-        ledger.write(CLASSES_FILE, "".join(f"{name}\n" for name in info.classes).encode())
+    if results and task_numbers:
+        tasks.write(request.out, task_numbers, tasks.Rows.of(results, info.classes))
     threshold = info.thresholds if request.min_score is None else request.min_score
     _log_counts([results[job.name].above(threshold) for job in jobs if job.name in results], out)
     raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
@@ -207,20 +231,9 @@ def _remember(model: Model, digest: str, runtime: RuntimeName) -> Detector:
     return _LATEST.setdefault((digest, runtime), detector)
 
 
-def _name(images: Sequence[Path], ledger: Ledger) -> list[str]:
-    """An image keeps the name that it has in the folder; a new one gets one that no other image has had there."""
-    names = {image: name for name, image in ledger.scenes.items()}
-    new = [image for image in images if str(image) not in names]
-    for image, name in zip(new, unique_names(new, [*ledger.scenes, Path(CLASSES_FILE).stem]), strict=True):
-        names[str(image)], ledger.scenes[name] = name, str(image)
-        if name != image.stem:
-            logger.info(f"{image}: its name is taken, so its results are called {name}")
-    return [names[str(image)] for image in images]
-
-
 def _results(request: Request, names: list[str], info: ModelInfo) -> dict[str, Detections]:
     """The detections of those scenes that were searched in this way, by this run or an earlier one."""
-    records = ((name, _Finished.read(request.out, name)) for name in names)
+    records = ((name, FinishedScene.read(request.out, name)) for name in names)
     return {name: done.detections(info) for name, done in records if done and done.settings == request.settings}
 
 

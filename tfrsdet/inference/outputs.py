@@ -41,6 +41,9 @@ SCENE_FORMATS = {
     "geotiff": SceneFormat(CLASS_TIFF_SUFFIX, class_maps.to_geotiff, True),
 }
 
+# Names the class numbers of the yolo format.
+CLASSES_FILE = "classes.txt"
+
 # These need the scanning network, which writes them by default.
 PIXEL_FORMATS = ("png", "geotiff")
 

@@ -19,6 +19,8 @@ from data_tools import limits
 from data_tools.errors import InputError
 from data_tools.files import write_bytes
 from data_tools.framing import Framing
+from data_tools.held_out import SplitScene, split_of_0_3
+from data_tools.likeness import Likeness
 from data_tools.startup import start_tensorflow
 from data_tools.texts import read_text
 from tfrsdet.settings import Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
@@ -38,7 +40,6 @@ SCAN_MARGIN = 23
 _COARSEST_BACKBONE_STRIDE = 32
 
 Arrays = Mapping[str, NDArray[Any]]
-Likeness = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,8 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
         headings: The classes that it gives headings for.
         min_score: The default threshold of ``predict``, for the classes that have none in ``class_min_scores``.
         trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
-        held_out: As in the manifest of its records.
+        scene_names: The names of those scenes, by likeness. Format 3 kept none.
+        our_split: As in the manifest of its records, but what it was trained on all the same is not held out.
         our_scale: Likewise. Nobody asked for such a scale, so the SavedModel applies it itself.
         steps_to_go: How many steps of its training were still to come.
     """
@@ -87,7 +89,8 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     min_score: float = DEFAULT_THRESHOLD
     class_min_scores: dict[str, float] = {}
     trained_on: tuple[Likeness, ...] = ()
-    held_out: dict[Likeness, str] = {}
+    scene_names: dict[Likeness, str] = {}
+    our_split: tuple[SplitScene, ...] = ()
     our_scale: bool = False
     steps_to_go: int = 0
 
@@ -130,10 +133,15 @@ class Model:
 
     def digest(self) -> str:
         """Changes with the weights or the description, but not when a later format adds a field."""
-        digest = hashlib.sha256(self.info.model_dump_json(exclude_defaults=True).encode())
-        for name in sorted(self.weights):
-            digest.update(np.ascontiguousarray(self.weights[name]).data)
-        return digest.hexdigest()[:16]
+        return digest_of(self.info.model_dump_json(exclude_defaults=True), self.weights)
+
+
+def digest_of(description: str, weights: Arrays) -> str:
+    """A short digest of a model's two parts."""
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(weights):
+        digest.update(np.ascontiguousarray(weights[name]).data)
+    return digest.hexdigest()[:16]
 
 
 def shipped_models() -> dict[str, Path]:
@@ -173,6 +181,11 @@ def load_model(name: str | Path) -> Model:
     return Model(info, weights)
 
 
+def stored_description(path: Path) -> str:
+    """The JSON text in a model file or SavedModel, in whatever format it was written."""
+    return read_arrays(path)[1] if path.is_file() else read_text(path / SAVEDMODEL_INFO)
+
+
 def write_arrays(path: Path, arrays: Arrays, note: str) -> None:
     """Writes named arrays and a text as a safetensors file, whole or not at all."""
     content = safetensors.numpy.save({name: np.asarray(array) for name, array in arrays.items()}, {"tfrsdet": note})
@@ -202,7 +215,9 @@ def _parse_info(text: str, path: Path) -> ModelInfo:
 
 
 def _migrated(values: dict[str, Any]) -> dict[str, Any]:
-    """Format 3 knew one resolution instead of a range. What else it lacks has defaults."""
+    """Format 3 knew one resolution instead of a range, and its split by likeness. What else it lacks has defaults."""
     if resolution := values.get("resolution"):
         values = {**values, "predict": {"resolutions": (resolution, resolution)}}
+    if held_out := values.get("held_out"):
+        values = {**values, "our_split": split_of_0_3(held_out, values["trained_on"])}
     return {**values, "version": MODEL_VERSION}

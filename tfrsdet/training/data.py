@@ -10,6 +10,7 @@ import numpy as np
 from data_tools import records
 from data_tools.boxes import Floats, Ints, to_polygons
 from data_tools.errors import InputError
+from data_tools.held_out import after_fine_tuning
 from data_tools.samples import Manifest
 from data_tools.scenes import labels_among, some_of
 from tfrsdet.models.stored import ModelInfo
@@ -75,15 +76,12 @@ class TrainingData:
         if resolutions and not predict.resolutions:
             known = min(resolutions) / self.zoom, max(resolutions) / self.zoom
             predict = predict.model_copy(update={"resolutions": known})
-        inherited = set(start.trained_on if start else ())
-        own = {likeness for shard in self.shards for likeness in shard.likenesses}
-        unseen = {
-            likeness: block
-            for likeness, block in self.manifest.held_out.items()
-            if "val" not in experiment.train.splits
-            and (block or likeness not in own)
-            and (likeness not in inherited or (start and start.held_out.get(likeness) == block))
-        }
+        likenesses = {likeness for shard in self.shards for likeness in shard.likenesses}
+        names = {key: name for shard in self.shards for key, name in zip(shard.likenesses, shard.scenes, strict=False)}
+        our_split = () if "val" in experiment.train.splits else self.manifest.our_split
+        if start:
+            likenesses, names = likenesses | set(start.trained_on), start.scene_names | names
+            our_split = after_fine_tuning(our_split, start.trained_on, start.our_split)
         return ModelInfo(
             classes=self.classes,
             network=experiment.network,
@@ -91,8 +89,9 @@ class TrainingData:
             scale=statistics.median(scale for shard in self.shards for scale in shard.scales) * self.zoom,
             predict=predict,
             headings=self.headings,
-            trained_on=tuple(sorted(inherited | own)),
-            held_out=unseen,
+            trained_on=tuple(sorted(likenesses)),
+            scene_names=names,
+            our_split=our_split,
             our_scale=self.manifest.our_scale,
         )
 
@@ -102,8 +101,8 @@ def _check(folder: Path, manifest: Manifest, experiment: Experiment) -> None:
         if split not in manifest.splits():
             raise InputError(f"{folder}: has no split {split!r}; set train.splits from: {', '.join(manifest.splits())}")
     for shard in manifest.shards:
-        if not (folder / shard.file).is_file():
-            raise InputError(f"{folder / shard.file}: is missing; run tfrsdet convert again")
+        if not shard.is_whole(folder):
+            raise InputError(f"{folder / shard.file}: is missing or damaged; run tfrsdet convert again")
     wanted = experiment.data.classes or ()
     if unknown := list(compress(wanted, labels_among(wanted, manifest.classes) < 0)):
         raise InputError(f"{folder}: lacks {some_of(unknown)} of the experiment's data.classes; convert with --exp")
