@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from data_tools import ledger
 from data_tools.errors import InputError
 from data_tools.formats import LABEL_FORMATS, yolo_sets
 from data_tools.formats.elements import Element
@@ -15,6 +16,7 @@ from data_tools.names import unique_names
 from data_tools.scenes import MISSING_IMAGES, Scene, Source, class_key, combine, some_of
 from data_tools.texts import read_json
 
+ONLY_PREDICTIONS = "sources whose only labels are predictions that nobody has edited"
 FORMATS = {name: import_module(f"data_tools.formats.{name.replace('-', '_')}") for name in LABEL_FORMATS}
 
 
@@ -36,6 +38,14 @@ def read_sources(
 def _read_one(path: Path, options: ReadOptions) -> Source:
     folder = Folder(path, options)
     name, files = _format_of(folder)
+    if not files:
+        folder = Folder(path, options, trust_predictions=True)
+        name, files = _format_of(folder)
+    if untouched := [str(file) for file in files if ledger.is_untouched(file)]:
+        if len(untouched) == len(files):
+            folder.notes[ONLY_PREDICTIONS].append(str(path))
+        else:
+            folder.notes["predictions beside corrected ones, taken to need no correction"] += untouched
     if options.area and name != "layers":
         raise InputError(f"{path}: --area goes with labels in a map layer")
     folder.claim(files)

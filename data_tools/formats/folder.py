@@ -92,13 +92,13 @@ _OUTSIDE = _Location((), NO_SPLIT, ())
 class Folder:
     """The files of a source, which is a folder, or one label file and the images beside it."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, trust_predictions: bool = False) -> None:
         for needed in filter(None, (path, options.images, options.area)):
             if not needed.exists():
                 raise InputError(f"{needed}: no such file or folder")
         self.path, self.options, self.notes = path, options, Notes()
         self.root = path if path.is_dir() else path.parent
-        nearby = list_files(self.root)
+        nearby = list_files(self.root, trust_predictions)
         # A YOLO data set is known by its YAML file, which stands for the folder.
         self.is_yaml = path.is_file() and path.suffix.lower() in YAML_SUFFIXES
         self.files = nearby if path.is_dir() or self.is_yaml else [path]

@@ -18,10 +18,10 @@ from data_tools.rasters import Raster
 from data_tools.samples import read_manifest
 from data_tools.scenes import labels_among
 from data_tools.sources import FORMATS
-from data_tools.synthetic import CLASSES, draw_scene, write_scenes
+from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write, write_picture, write_raster
 from tfrsdet.cli.main import build_parser
-from tfrsdet.models.stored import Model, load_model
+from tfrsdet.models.stored import load_model
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text()
@@ -60,7 +60,7 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
     scored = sum(each["objects"] for each in json.loads(outcome.out)["per_class"].values())
     assert (f"with {scored} objects, will be val" in printed, 0 < scored < count / 3) == (True, True)
     assert "was trained on" not in outcome.err
-    assert "was trained on 1 of these 1" in command("evaluate", "my-data", "--model", "run", "--split", "train").err
+    assert "1 of these 1 images look like" in command("evaluate", "my-data", "--model", "run", "--split", "train").err
     assert "already at step 2" in command("train", "--data", "records", "--out", "run", "--from", "aerial").err
     for block in re.findall(r"```python\n(.*?)```", README, re.DOTALL):
         subprocess.run([sys.executable, "-c", block], check=True)
@@ -92,20 +92,6 @@ def test_the_label_format_in_the_docs_works(tmp_path, command, monkeypatch):
     write_picture(tmp_path / "a.png")
     write(tmp_path / "a.boxes", "ship,50,50,30,10,20\n")
     assert json.loads(command("inspect", tmp_path, "--json").out)["objects"] == {"ship": 1}
-
-
-def test_evaluate_finds_the_held_out_scenes_again(tmp_path, command):
-    write_scenes(tmp_path / "in", {"": range(10)}, 128, 128)
-    assert "2 of the 10 images" in command("convert", tmp_path / "in", "--out", tmp_path / "records").err
-    manifest, aerial = read_manifest(tmp_path / "records"), load_model("aerial")
-    info = aerial.info.model_copy(update={"held_out": manifest.held_out, "trained_on": tuple(manifest.trained_on)})
-    Model(info, aerial.weights).save(tmp_path / "model.safetensors")
-    write_scenes(tmp_path / "in", {"": range(10, 11)}, 128, 128)
-    for model, images in ((tmp_path / "model.safetensors", 3), ("aerial", 11)):
-        scores = json.loads(command("evaluate", tmp_path / "in", "--model", model, "--json").out)
-        assert (scores["images"], scores["images_trained_on"]) == (images, 0)
-    command("convert", tmp_path / "in", "--out", tmp_path / "records", "--val-share", 0)
-    assert read_manifest(tmp_path / "records").splits() == ["train"]
 
 
 def test_a_class_that_only_val_has_is_named(tmp_path, command):

@@ -52,6 +52,6 @@ def test_the_papers_70_tiles():
 def test_an_image_is_known_again_as_a_jpeg_but_others_are_not(tmp_path):
     images = [draw_scene(seed, 400, 300)[0] for seed in range(20)] + [np.zeros((300, 400, 3), np.uint8)]
     known = KnownImages(likeness(Raster(image)) for image in (images[0], images[-1]))
-    assert [Raster(image) in known for image in images] == [True] + [False] * 20
+    assert [bool(known.nearest(Raster(image))) for image in images] == [True] + [False] * 20
     with Raster(write_raster(tmp_path / "renamed.jpg", images[0], "JPEG")) as copy:
-        assert copy in known
+        assert known.nearest(copy) == likeness(Raster(images[0]))

@@ -109,9 +109,16 @@ def add_split(parser: argparse.ArgumentParser) -> None:
 
 def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Source":
     """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
+    from data_tools.errors import InputError
     from data_tools.scenes import MISSING_IMAGES
+    from data_tools.sources import ONLY_PREDICTIONS
 
     source = read_source(arguments)
+    if source.notes.get(ONLY_PREDICTIONS) and not arguments.format:
+        raise InputError(
+            f"{source.notes[ONLY_PREDICTIONS][0]}: has no labels but predictions that nobody has edited; "
+            "to score against them all the same, name their format with --format"
+        )
     source = held_out_of(source, training if arguments.split in (None, "val") else None).in_split(arguments.split)
     if not any(scene.image for scene in source.scenes):
         source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
