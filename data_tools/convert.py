@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from data_tools import ledger
@@ -55,7 +56,8 @@ def convert(
         ]
     )
     with holding(out, "converting"):
-        earlier = read_manifest(out).shards if (out / MANIFEST).exists() else ()
+        before = read_manifest(out) if (out / MANIFEST).exists() else None
+        earlier = before.shards if before else ()
         wanted = {_made_from(stem, members): stem for stem, members in plan.items()}
         finished = {
             wanted[shard.made_from]: shard for shard in earlier if shard.made_from in wanted and shard.is_whole(out)
@@ -65,6 +67,8 @@ def convert(
         raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
 
         shards = tuple(finished.get(stem) or _write_shard(out, stem, members) for stem, members in plan.items())
+        if before and (before.classes, before.framing.size) == (source.classes, framing.size):
+            shards = tuple(_with_former_file(shard, earlier) for shard in shards)
         manifest = Manifest(
             classes=source.classes,
             framing=framing,
@@ -90,6 +94,15 @@ def check_convertible(source: Source) -> None:
         raise InputError(source.notes.missing_images())
     if not any(scene.image and scene.classes for scene in source.scenes):
         raise InputError(f"{source.description}: there is not one labelled object")
+
+
+def _with_former_file(shard: Shard, earlier: Sequence[Shard]) -> Shard:
+    """Lets a run of release 0.3.0 resume when the same scenes have been converted again."""
+    summary = attrgetter("split", "likenesses", "scales", "samples", "objects")
+    for old in earlier:
+        if summary(old) == summary(shard) and old.checksum in ("", shard.checksum):
+            return shard.model_copy(update={"former_file": old.former_file if old.checksum else old.file})
+    return shard
 
 
 def _split_of(shards: Sequence[Shard], source: Source) -> tuple[SplitScene, ...]:

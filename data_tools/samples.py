@@ -57,6 +57,7 @@ class Shard(pydantic.BaseModel, frozen=True):
         scenes: The names of its scenes.
         likenesses: Of those scenes, by which a model knows what it was trained on.
         made_from: A digest of the images, labels and settings that went into it.
+        former_file: The shard of format 1 that it was made again from, by whose name runs still know it.
     """
 
     file: str
@@ -69,6 +70,7 @@ class Shard(pydantic.BaseModel, frozen=True):
     likenesses: tuple[str, ...] = ()
     made_from: str = ""
     checksum: str = ""
+    former_file: str = ""
 
     def is_whole(self, folder: Path) -> bool:
         """Whether the file is there as it was written. Format 1 has no checksums, so its samples are counted."""

@@ -48,7 +48,7 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
     data, folder = TrainingData(records, manifest, experiment), RunFolder(out)
     try:
         experiment = settled(experiment, data, start, folder.earlier())
-        shards = tuple(shard.file for shard in data.shards)
+        shards = tuple(shard.former_file or shard.file for shard in data.shards)
         info = RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)
         with folder.claimed(info) if is_chief(strategy) else nullcontext():
             _Run(experiment, data, folder, start, strategy).finish()
