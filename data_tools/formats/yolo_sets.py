@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_tools import limits
+from data_tools import ledger, limits
 from data_tools.errors import InputError
 from data_tools.formats.folder import YAML_SUFFIXES, Folder
 from data_tools.formats.layouts import starts_with, without_splits
@@ -82,7 +82,7 @@ def members_of(folder: Folder, files: Sequence[Path]) -> list[Member]:
             own += tuple(each for each in speakers.get(label.parent, ()) if not each.splits)
         if (own[0], split == "test") in labelled:
             members.append(Member(label, image, split, names(own)))
-    return members
+    return [member for member in members if member.file or not (member.image and _awaits_review(member.image))]
 
 
 def _descriptions(folder: Folder) -> list[Description]:
@@ -110,19 +110,28 @@ def _check_not_a_copy(folder: Folder, description: Description, files: Sequence[
         )
 
 
+def _label_path(image: Path) -> Path:
+    """Where Ultralytics finds an image's labels: ``labels`` stands for the last folder that is called ``images``."""
+    folders = list(image.parts[-2::-1])
+    if "images" in folders:
+        folders[folders.index("images")] = "labels"
+    return Path(*folders[::-1], f"{image.stem}.txt")
+
+
 def _label_files(folder: Folder, images: Iterable[Path], files: Sequence[Path]) -> dict[Path, Path]:
-    """Where Ultralytics finds each image's labels: ``labels`` stands for the last folder that is called ``images``."""
+    """The label file of each image that has one."""
     inside, known = set(folder.images), set(files)
     files_in = cache(lambda parent: set(list_files(parent)))
-    labels = {}
-    for image in images:
-        folders = list(image.parts[-2::-1])
-        if "images" in folders:
-            folders[folders.index("images")] = "labels"
-        label = Path(*folders[::-1], f"{image.stem}.txt")
-        if label in (known if image in inside else files_in(label.parent)):
-            labels[image] = label
-    return labels
+    paths = {image: _label_path(image) for image in images}
+    return {
+        image: path for image, path in paths.items() if path in (known if image in inside else files_in(path.parent))
+    }
+
+
+def _awaits_review(image: Path) -> bool:
+    """Whether objects that we predicted stand in the place of an image's labels, so that it is not empty ground."""
+    label = _label_path(image)
+    return ledger.is_untouched(label) and label.stat().st_size > 0
 
 
 def _backgrounds(folder: Folder, members: Sequence[Member], listed: Iterable[Path]) -> list[Member]:

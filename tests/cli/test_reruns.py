@@ -99,6 +99,13 @@ def test_corrected_yolo_files_are_labels_with_those_that_needed_no_correction(pr
     assert (counts(tmp_path), read_sources([tmp_path]).classes) == ({"a": 1, "b": 0, "c": 2}, ("ship",))
 
 
+def test_an_image_that_has_only_predictions_is_not_empty_ground(predict, tmp_path):
+    write_maps(tmp_path / "images", "abc")
+    write(tmp_path / "labels" / "a.txt", "0 0.1 0.1 0.4 0.1 0.4 0.2 0.1 0.2")
+    predict(tmp_path / "images" / "b.tif", "--format", "yolo", out=tmp_path / "labels")
+    assert counts(tmp_path) == {"a": 1, "c": 0}
+
+
 @pytest.mark.parametrize("out", ["", "found"])
 def test_deleted_false_alarms_stay_deleted(predict, tmp_path, out):
     write_maps(tmp_path, "abc")
