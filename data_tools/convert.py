@@ -32,7 +32,6 @@ def convert(
     workers: Workers,
     extras: Extras = PLAIN,
     our_split: bool = False,
-    our_scale: bool = False,
     headings: tuple[str, ...] = (),
 ) -> Manifest:
     """Writes the records of every scene that has an image. Scenes without a split go to ``train``.
@@ -41,8 +40,7 @@ def convert(
 
     Args:
         our_split: The source does not say what ``val`` is, so the records must.
-        our_scale: As in ``Manifest``.
-        headings: Likewise.
+        headings: As in ``Manifest``.
     """
     check_convertible(source)
     scenes = [scene for scene in source.scenes if scene.image]
@@ -76,7 +74,6 @@ def convert(
             shards=shards,
             masks=extras.masks,
             our_split=_split_of(shards, source) if our_split else (),
-            our_scale=our_scale,
             headings=headings,
         )
         write_text(out / MANIFEST, manifest.model_dump_json(indent=1))

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+# The exit status after Ctrl-C.
+INTERRUPTED = 130
+
 
 class InputError(ValueError):
     """A file, folder or setting cannot be used. The message names it and says why."""

@@ -85,7 +85,6 @@ class Manifest(pydantic.BaseModel, frozen=True):
 
     Attributes:
         our_split: If the source had no split, the one that ``convert`` made.
-        our_scale: The scale was chosen from the data, not by the user.
         headings: The classes whose first edge was said to be their front.
     """
 
@@ -96,7 +95,6 @@ class Manifest(pydantic.BaseModel, frozen=True):
     shards: tuple[Shard, ...]
     masks: bool = False
     our_split: tuple[SplitScene, ...] = ()
-    our_scale: bool = False
     headings: tuple[str, ...] = ()
 
     def shards_of(self, *splits: str) -> list[Shard]:

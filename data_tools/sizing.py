@@ -34,7 +34,10 @@ def suited_tiling(source: Source, usual: int, longest_image: float) -> Tiling:
     needed = 32 * math.floor(scale * length / SHARE_OF_A_TILE / 32)
     tile = min(needed if needed > 1.2 * usual else usual, max(usual, LARGEST_TILE))
     whole_image = max(32 * math.ceil(scale * longest_image / 32), SMALLEST_TILE)
-    return Tiling(scale, min(tile, whole_image), float(width), float(length))
+    # Two tiles that overlap by more than the usual quarter would mostly repeat each other.
+    if whole_image <= max(tile, min(1.75 * tile, LARGEST_TILE)):
+        tile = whole_image
+    return Tiling(scale, tile, float(width), float(length))
 
 
 def fitting_scale(source: Source, window: int) -> float:

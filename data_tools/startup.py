@@ -6,6 +6,7 @@ import re
 import sys
 import tempfile
 import threading
+from types import ModuleType
 
 _BANNER = re.compile(
     rb"I\d{4} |WARNING: All log messages before|.*failed call to cuInit.*\(303\)|=== Source Location|external/xla|\s*$"
@@ -13,11 +14,12 @@ _BANNER = re.compile(
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def start_tensorflow() -> None:
+def start_tensorflow() -> ModuleType:
     """Call before importing anything that imports TensorFlow. Whatever is not a known banner is still shown."""
     with _ONE_AT_A_TIME:
         if "tensorflow" not in sys.modules:
             _import_quietly()
+    return sys.modules["tensorflow"]
 
 
 def _import_quietly() -> None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -78,6 +79,8 @@ def _on_pool(function: Callable[[Job], Result], jobs: Sequence[Job], pool: Execu
 
 
 def _start_worker(gpus: Sequence[str], started: "Synchronized[int]") -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if gpus:
         with started.get_lock():

@@ -11,6 +11,8 @@ from tfrsdet.cli.main import main
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # The processes have a core each.
     os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Tests compare numbers more closely than a GPU repeats them, and several processes would share its memory.
+os.environ["CUDA_VISIBLE_DEVICES"] = "none"
 start_tensorflow()
 
 

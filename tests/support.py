@@ -1,5 +1,6 @@
 """Builders of the boxes, rasters and networks that several test modules use."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,14 @@ from tfrsdet.training.pipeline import pad_to_bucket
 from tfrsdet.training.targets import Targets, Truth
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
+
+# As a full GPU reports itself.
+OUT_OF_MEMORY = [
+    tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor"),
+    tf.errors.InternalError(None, None, "Failed copying input tensor: Dst tensor is not initialized."),
+    tf.errors.NotFoundError(None, None, "No algorithm worked!  Error messages:"),
+    tf.errors.InternalError(None, None, "Autotuning failed for HLO: %custom-call"),
+]
 
 
 def random_boxes(seed, count, extent=200.0, longest=80.0):
@@ -41,6 +50,11 @@ def scene_of(boxes, difficult=None, classes=None, **fields):
     polygons = to_polygons(boxes)
     difficult = np.zeros(len(polygons), bool) if difficult is None else np.array(difficult, bool)
     return Scene("scene", "val", None, polygons, tuple(classes or "a" * len(polygons)), difficult, **fields)
+
+
+def labelled_picture(image, boxes, classes=None, **fields):
+    """A training scene."""
+    return replace(scene_of(boxes, None, classes, **fields), name=image.stem, split="train", image=image)
 
 
 def write_raster(path, pixels, driver="GTiff", **profile):

@@ -7,7 +7,8 @@ import venv
 from tests.installing import build_wheel, run, use
 
 
-def test_the_wheel_works_outside_the_checkout_and_is_quiet(tmp_path):
+def test_the_wheel_works_outside_the_checkout_and_is_quiet(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     environment = tmp_path / "env"
     venv.create(environment, symlinks=True)
     run(sys.executable, "-m", "pip", "--python", environment, "install", "--no-deps", build_wheel(tmp_path))

@@ -3,11 +3,17 @@
 import gc
 import io
 import os
+import signal
 import sys
+from types import FrameType
+
+from data_tools.errors import INTERRUPTED
 
 
 def run() -> int:
     """Most commands take about a second, so the interpreter's own start and end are worth trimming."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     # NumPy and OpenCV each start threads that spin while they wait, for large matrices that never come.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
@@ -18,6 +24,15 @@ def run() -> int:
     status = main()
     gc.freeze()
     return status
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Ctrl-C. During an import it ends the process, as libraries turn it into errors of their own, or swallow it."""
+    while frame:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            os._exit(INTERRUPTED)
+        frame = frame.f_back
+    raise KeyboardInterrupt
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import reduce
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pydantic
 from data_tools import limits
 from data_tools.errors import InputError
 from data_tools.yaml_texts import line_of, parse_yaml, read_yaml
-from tfrsdet.settings import Experiment, RotatedSettings, ScanSettings, Settings, YoloSettings, kind_of
+from tfrsdet.settings import DataSettings, Experiment, RotatedSettings, ScanSettings, Settings, YoloSettings, kind_of
 
 _NETWORKS: dict[str, type[Settings]] = {"rotated": RotatedSettings, "yolov2": YoloSettings, "scan": ScanSettings}
 
@@ -25,11 +26,9 @@ def named_experiments() -> dict[str, Path]:
 def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
     """Reads a named experiment or a YAML file, then applies ``section.key=value`` overrides."""
     path = _locate(name, Path())
-    values = _read_with_bases(path, ())
-    for override in overrides:
-        values = _merged(values, _parse_override(override))
+    values = reduce(_merged, [*_read_with_bases(path, ()).values(), *map(_parse_override, overrides)])
     try:
-        return Experiment.model_validate(_stated(values))
+        experiment = Experiment.model_validate(_without_nulls(values))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         keys = [str(part) for part in problem["loc"] if part not in _NETWORKS]
@@ -37,6 +36,25 @@ def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
         given = [text for text in overrides if f"{text.partition('=')[0]}.".startswith(f"{setting}.")]
         where = f"--set {given[-1]}" if given else f"{path}:{line_of(path, keys)}"
         raise InputError(f"{where}: {_explain(problem['type'], problem['msg'], keys, values)}") from None
+    return experiment.model_copy(update={"data": _heeding(experiment.data, stated_settings(name, overrides))})
+
+
+def stated_settings(name: str | None, overrides: Sequence[str]) -> frozenset[str]:
+    """The names of what the user states, in overrides or in files of their own: not what a named experiment holds."""
+    files = _read_with_bases(_locate(name, Path()), ()) if name else {}
+    own = [values for path, values in files.items() if path not in named_experiments().values()]
+    groups = _without_nulls(reduce(_merged, [*own, *map(_parse_override, overrides)], {}))
+    return frozenset(f"{group}.{key}" for group, values in groups.items() for key in values)
+
+
+def _heeding(data: DataSettings, stated: frozenset[str]) -> DataSettings:
+    """The settings, without the automatic choices that would replace a stated one."""
+    tiling = {"data.mode", "data.size", "data.overlap", "data.scales"}
+    if "data.scales" in stated and data.scales != (1.0,) and data.mode != "tile":
+        raise InputError("data.scales needs data.mode: tile; whole images are resized to data.size")
+    if "data.scales" in stated:
+        data = data.model_copy(update={"adapt": False, "fit": None})
+    return data.model_copy(update={"adapt": False}) if stated & tiling and "data.adapt" not in stated else data
 
 
 def _explain(kind: str, message: str, keys: list[str], values: dict[str, Any]) -> str:
@@ -58,18 +76,19 @@ def _locate(name: str, folder: Path) -> Path:
     raise InputError(f"{name}: no such experiment; give a YAML file or one of {', '.join(named)}")
 
 
-def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[Path, dict[str, Any]]:
+    """The values in a file and in each of its bases, the deepest base first."""
     if path.resolve() in children:
         raise InputError(f"{path}: the experiment is its own base")
     limits.check(path, len(children), limits.DEEPEST_NESTING, "experiments based on it, one on another")
     values = read_yaml(path)
     if "base" not in values:
-        return values
+        return {path: values}
     try:
         base = _locate(str(values.pop("base")), path.parent)
     except InputError as error:
         raise InputError(f"{path}:{line_of(path, ['base'])}: {error}") from None
-    return _merged(_read_with_bases(base, (*children, path.resolve())), values)
+    return {**_read_with_bases(base, (*children, path.resolve())), path: values}
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +101,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _stated(values: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     """Without the settings that are ``null``, which stands for the default."""
     return {
         name: {key: value for key, value in group.items() if value is not None} if isinstance(group, dict) else group

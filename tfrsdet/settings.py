@@ -190,6 +190,10 @@ class Experiment(Settings):
     train: TrainSettings = TrainSettings()
     predict: PredictSettings = PredictSettings()
 
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by a name such as ``train.batch``."""
+        return {f"{group}.{key}": value for group, values in self.model_dump().items() for key, value in values.items()}
+
     @pydantic.model_validator(mode="after")
     def _scanning_needs_tiles(self) -> Self:
         if self.network.kind == "scan" and not (self.data.mode == "tile" and self.data.masks):

@@ -200,6 +200,6 @@ def test_a_first_prediction_prints_only_the_device_and_its_summary(tmp_path, mon
     program = [sys.executable, "-m", "tfrsdet", "predict", "photo.jpg", "--out", "found"]
     result = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert re.fullmatch(
-        r"Predicting on CPU, .*\nFound in 1 image, .* The results are in found\n", result.stdout + result.stderr
+        r"Predicting on CPU, .*\nFound in 1 image: .* The results are in found\n", result.stdout + result.stderr
     )
     assert visible(tmp_path / "found") == ["photo.boxes.jpg", "photo.json"]

@@ -21,7 +21,6 @@ from data_tools.sources import FORMATS
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write, write_picture, write_raster
 from tfrsdet.cli.main import build_parser
-from tfrsdet.models.stored import load_model
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text()
@@ -54,7 +53,6 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
     for phrase in ("a block of 1 of the 1 images", "tiles have 600 px", "the schedule has 2 steps", "Training on CPU"):
         assert phrase in printed
     assert json.loads((tmp_path / "found" / "scene.geojson").read_text())["type"] == "FeatureCollection"
-    assert load_model(tmp_path / "run").info.our_scale
 
     outcome = command("evaluate", "my-data", "--model", "run", "--json")
     scored = sum(each["objects"] for each in json.loads(outcome.out)["per_class"].values())

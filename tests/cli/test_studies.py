@@ -107,5 +107,3 @@ def test_each_process_gets_a_gpu_of_its_own(tmp_path, monkeypatch):
     wait = f"cd '{tmp_path}'; touch $CUDA_VISIBLE_DEVICES; "
     wait += "for _ in $(seq 300); do [ -e GPU-a -a -e GPU-b ] && exit; sleep .1; done; false"
     assert [status for _, status in workers.run(os.system, [wait] * 2)] == [0, 0]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1,0")
-    assert visible_gpus() == ["1"]

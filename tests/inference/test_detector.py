@@ -45,6 +45,25 @@ def test_only_a_photo_sized_image_is_resized_whole():
         planned(PIXELS, tile=64, overlap=64)
 
 
+def test_a_scene_a_little_larger_than_a_tile_is_one_tile_unless_a_tile_is_given():
+    assert planned(PIXELS[:400, :480]) == [((240, 200), 240, 50)]
+    assert planned(PIXELS[:400, :480], tile=200) == [((240, 200), 200, 50)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tile": 10}, "tile=10: .* 64"),
+        ({"zooms": [1, -1]}, r"zooms=\[1, -1\]"),
+        ({"tiles": 100}, "unknown option 'tiles'; choose from tile,"),
+        ({"min_score": 30}, "min_score=30: must be .* from 0 to 1"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(tfrsdet.InputError, match=message):
+        tfrsdet.load().predict(PIXELS, **options)
+
+
 @pytest.mark.parametrize(("metres", "side", "warns"), [(0.25, 25, False), (3, 300, False), (10, 400, True)])
 def test_a_georeferenced_scene_is_brought_to_the_models_resolution(tmp_path, caplog, metres, side, warns):
     transform = from_origin(500_000, 5_700_000, metres, metres)

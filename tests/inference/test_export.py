@@ -64,9 +64,9 @@ def test_a_model_of_resized_images_resizes_in_the_graph(demo, size):
 
 
 @pytest.mark.parametrize("scale", [0.5, 1.6])
-def test_a_scale_that_convert_chose_is_applied_in_the_graph(demo, scale):
+def test_the_models_scale_is_applied_in_the_graph(demo, scale):
     model = load_model(demo / "run")
-    model = replace(model, info=model.info.model_copy(update={"scale": scale, "our_scale": True}))
+    model = replace(model, info=model.info.model_copy(update={"scale": scale}))
     image = resize(draw_scene(7002, 256, 200)[0], (round(256 / scale), round(200 / scale)))
     answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))
     assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.05)

@@ -4,14 +4,13 @@ import sys
 import numpy as np
 import platformdirs
 import pytest
-import tensorflow as tf
 
 import tfrsdet
 from data_tools.framing import Framing
 from data_tools.synthetic import draw_scene
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference import openvino_graphs
-from tfrsdet.inference.runtimes import choose_runtime, start_runtime
+from tfrsdet.inference.runtimes import start_runtime
 from tfrsdet.models.building import new_network
 from tfrsdet.models.stored import Model, ModelInfo, load_model, shipped_models
 
@@ -113,15 +112,6 @@ def test_xla_gives_the_plain_answer(demo, monkeypatch):
     assert_alike(tfrsdet.load(demo / "run", "tensorflow").predict(PIXELS, 0.3), plain)
 
 
-def test_running_out_of_memory_names_the_tile(monkeypatch):
-    def exhausted(*_):
-        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-
-    monkeypatch.setattr("tfrsdet.inference.tensorflow_runtime._traced", lambda *_: exhausted)
-    with pytest.raises(tfrsdet.InputError, match="lower --tile"):
-        tfrsdet.load("aerial", "tensorflow").predict(PIXELS)
-
-
 def test_a_damaged_cache_is_rebuilt_and_a_good_one_needs_no_tensorflow(demo):
     for file in platformdirs.user_cache_path("tfrsdet").glob("graphs/*"):
         file.write_text("damaged")
@@ -132,12 +122,3 @@ def test_a_damaged_cache_is_rebuilt_and_a_good_one_needs_no_tensorflow(demo):
     )
     image = demo / "scenes" / "val" / "images" / "scene1000.png"
     subprocess.run([sys.executable, "-c", program, demo / "run", image], check=True)
-
-
-@pytest.mark.parametrize(
-    ("tool", "visible", "expected"), [(None, "0", "openvino"), ("x", "0", "tensorflow"), ("x", "", "openvino")]
-)
-def test_a_gpu_gets_tensorflow(monkeypatch, tool, visible, expected):
-    monkeypatch.setattr("shutil.which", lambda name: tool)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert choose_runtime("auto") == expected

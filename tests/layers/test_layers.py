@@ -62,7 +62,7 @@ def test_fusion_takes_odd_sizes_and_carries_c3_up_to_p7():
     stages = [noise(1, side, side, 8) for side in (75, 38, 19)]
     with tf.GradientTape() as tape:
         tape.watch(stages)
-        levels = Fusion(8, range(3, 8), norm=False, bidirectional=True)(stages)
+        levels = Fusion(8, range(3, 8), norm=False, bidirectional=True, separable=False)(stages)
     assert [level.shape[1] for level in levels] == [75, 38, 19, 10, 5]
     assert np.abs(tape.gradient(levels[-1], stages[0])).max() > 0
 

@@ -2,6 +2,7 @@
 
 ``format3.zip`` has records, a run and its model, whose larger arrays were zeroed to keep it small. ``results2.zip`` has
 ten labelled images, half of them blank; their records, with two held out; and that model's results for s1 and s3.
+``aerial-run3.zip`` has a run of that release's ``aerial``, with the paper's objective, on the first records.
 """
 
 import json
@@ -20,7 +21,7 @@ from tests.support import detections, write
 from tfrsdet.inference.detector import Detector
 from tfrsdet.models.building import network_of
 from tfrsdet.models.stored import load_model, read_arrays, write_arrays
-from tfrsdet.training.runs import RunFolder
+from tfrsdet.training.runs import RUN_VERSION, RunFolder
 
 IMAGES_TIME = 1_700_000_000
 
@@ -56,6 +57,23 @@ def test_a_run_resumes_on_its_records(stored, command):
     outcome = command(*words, "--set", "network.width=16", "train.batch=2", "augment.crop=64")
     assert (outcome.status, "steps 2 to 2" in outcome.err, "from 2 samples" in outcome.err) == (0, True, True)
     assert read_arrays(stored / "run" / "checkpoint.safetensors")[0]["optimizer/muon/iteration"] == 2
+
+
+def test_a_run_keeps_its_settings_though_its_experiment_has_changed(stored, command):
+    shutil.unpack_archive(Path(__file__).with_name("aerial-run3.zip"), stored)
+    run = RunFolder(stored / "aerial-run")
+    before = json.loads((run.path / "run.json").read_text())["experiment"]
+    settings = ["train.batch=2", "augment.crop=64", "network.width=16", "network.objective=paper"]
+    words = ["--data", stored / "records", "--out", run.path, "--from", "aerial", "--steps", 1, "--set", *settings]
+    for _ in range(2):  # The first time rewrites run.json.
+        outcome = command("train", "aerial", *words, "train.optimizer=adamw")
+        assert (outcome.status, "already at step 1" in outcome.err) == (0, True)
+        assert "keeps its own data.size" in outcome.err
+    after = json.loads((run.path / "run.json").read_text())["experiment"]
+    assert {group: {key: after[group][key] for key in values} for group, values in before.items()} == before
+    assert (run.earlier().version, after["network"]["csl_weight"], after["predict"]["tile"]) == (RUN_VERSION, 1, None)
+    assert "differs in train.rate, so" in command("train", "aerial", *words, "train.rate=0.1").err
+    assert "cannot be resumed" in command("train", "yolov2", *words[:-2]).err
 
 
 def test_shards_are_checked_and_keep_their_names_for_runs_when_converted_again(sample, command):

@@ -1,8 +1,10 @@
+import gc
 import itertools
 import shutil
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import filelock
 import numpy as np
@@ -16,9 +18,11 @@ from data_tools.samples import read_manifest
 from data_tools.sources import read_sources
 from data_tools.synthetic import write_scenes
 from data_tools.workers import Workers
-from tests.support import tiny_experiment
+from tests.support import OUT_OF_MEMORY, tiny_experiment
 from tfrsdet.models.stored import load_model, read_arrays
+from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
+from tfrsdet.training.losses import Losses
 from tfrsdet.training.pipeline import batches
 
 SETTINGS = ["network.width=16", "train.batch=2", "augment.crop=64", "train.optimizer=adamw", "train.checkpoint_every=4"]
@@ -48,9 +52,9 @@ def test_a_batch_depends_only_on_its_step(data, monkeypatch):
     experiment = tiny_experiment("train.splits=[train, val]", "augment.mosaic=0.5", "augment.weather=0.5")
     arguments = TrainingData(data, read_manifest(data), experiment), experiment
     whole = list(itertools.islice(batches(*arguments), 9))
-    for (images, targets), later in zip(whole[5:], batches(*arguments, 5), strict=False):
+    for (images, truth), later in zip(whole[5:], batches(*arguments, 5), strict=False):
         np.testing.assert_array_equal(images, later[0])
-        np.testing.assert_array_equal(targets.boxes, later[1].boxes)
+        np.testing.assert_array_equal(truth.targets.boxes, later[1].targets.boxes)
     assert len({images.numpy().tobytes() for images, _ in whole}) == 9
 
 
@@ -89,12 +93,54 @@ def test_a_non_finite_loss_stops_and_keeps_the_checkpoint(data, unbroken, tmp_pa
     assert (run / "checkpoint.safetensors").read_bytes() == (unbroken / "checkpoint.safetensors").read_bytes()
 
 
-def test_running_out_of_memory_names_the_setting(data, tmp_path, command, monkeypatch):
-    def exhausted(*_):
-        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
-
-    monkeypatch.setattr("tfrsdet.training.loop._Run", exhausted)
+@pytest.mark.parametrize("error", OUT_OF_MEMORY)
+def test_running_out_of_memory_names_the_setting(data, tmp_path, command, monkeypatch, error):
+    monkeypatch.setattr("tfrsdet.training.loop._Run", Mock(side_effect=error))
     assert "out of memory: lower train.batch" in command(*words(data, tmp_path)).err
+
+
+def test_neither_a_validation_nor_a_finished_run_leaves_variables_alive(data, tmp_path, command, monkeypatch):
+    def alive():
+        return sum(issubclass(type(each), tf.Variable) for each in gc.get_objects())
+
+    def counting(*arguments):
+        counts.append(alive())
+        return validate(*arguments)
+
+    counts, validate = [], validation.validate
+    monkeypatch.setattr(validation, "validate", counting)
+    gc.collect()
+    before = alive()
+    gc.disable()  # As it nearly is in the command's process.
+    try:
+        assert command(*words(data, tmp_path, "train.validate_every=1", steps=2)).status == 0
+        after = alive()
+    finally:
+        gc.enable()
+    assert counts[0] == counts[1] > before + 1000
+    assert after <= before + 10
+
+
+def test_losses_are_read_only_now_and_then(data, unbroken, tmp_path, command, monkeypatch):
+    class Loss:
+        def __array__(self, *_, **__):
+            read_at.add(len(taken))
+            return np.array(np.nan if self is taken[min(29, len(taken) - 1)] and len(taken) > 29 else 1.0)
+
+        def __float__(self):
+            return float(self.__array__())
+
+    def step(*_):
+        taken.append(Loss())
+        return Losses(taken[-1], 0.0)
+
+    taken, read_at = [], set()
+    monkeypatch.setattr("tfrsdet.training.step.Trainer.step", step)
+    monkeypatch.setattr("tfrsdet.training.loop.batches", lambda *_: itertools.repeat(()))
+    monkeypatch.setattr("tensorflow.summary.scalar", lambda *_: None)
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    assert "not finite at step 70" in command(*words(data, run, "train.checkpoint_every=200", steps=100)).err
+    assert read_at == {1, 20, 40}
 
 
 def test_fine_tuning_takes_the_models_network_onto_new_classes(data, tmp_path, command):

@@ -8,10 +8,12 @@ from tests.support import drawn_batch, tiny_experiment, truth_of
 from tfrsdet.evaluation.results import Results
 from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.detector import Detector
+from tfrsdet.inference.devices import Gpu
 from tfrsdet.models.building import new_network
 from tfrsdet.models.stored import Model, ModelInfo
 from tfrsdet.settings import TrainSettings
 from tfrsdet.training import hardware
+from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.schedule import learning_rate, suited_steps
 from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer
 
@@ -40,10 +42,30 @@ def test_steps_follow_the_objects():
     ("capability", "expected"), [((6, 1), "mixed_float16"), ((7, 5), "mixed_float16"), ((8, 6), "mixed_bfloat16")]
 )
 def test_a_gpu_gets_mixed_precision_and_xla(monkeypatch, capability, expected):
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["card"])
-    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda card: {"compute_capability": capability})
+    monkeypatch.setattr(hardware, "start_gpu", lambda: Gpu("card", capability))
     assert hardware.choose_hardware(TrainSettings())[1:] == (expected, True)
     assert hardware.choose_hardware(TrainSettings(precision="float32", xla=False))[1:] == ("float32", False)
+
+
+def test_muon_is_keras_own_on_flattened_kernels():
+    if not hasattr(tf.keras.optimizers.Muon, "lr_adjust"):
+        pytest.skip("this Keras's Muon does not yet scale its update as AdamW's")
+    random = np.random.default_rng(0)
+    # A tall and a wide matrix; then a depthwise kernel and a bias, which both leave to AdamW.
+    shapes = [(3, 3, 16, 24), (1, 1, 16, 40), (3, 3, 16, 1), (24,)]
+    flat_shapes = [(144, 24), (16, 40), *shapes[2:]]
+    values = [random.normal(size=shape).astype(np.float32) for shape in shapes]
+    ours = [tf.keras.Variable(value) for value in values]
+    theirs = [tf.keras.Variable(value.reshape(shape)) for value, shape in zip(values, flat_shapes, strict=True)]
+    optimizer = new_optimizer(TrainSettings(optimizer="muon", rate=0.1, weight_decay=0.5), ours)
+    oracle = tf.keras.optimizers.Muon(0.1, weight_decay=0.5, adam_weight_decay=0.5)
+    oracle.exclude_from_weight_decay(theirs[3:])
+    for _ in range(3):
+        gradients = [random.normal(size=shape).astype(np.float32) for shape in shapes]
+        optimizer.apply(list(map(tf.constant, gradients)), ours)
+        oracle.apply(list(map(tf.reshape, gradients, flat_shapes)), theirs)
+    for mine, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(mine.numpy().ravel(), other.numpy().ravel(), atol=1e-5)
 
 
 def test_xla_and_accumulation_give_the_plain_update():

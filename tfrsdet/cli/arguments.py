@@ -235,8 +235,8 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 
 def study_workers(arguments: argparse.Namespace) -> "Workers":
     """What ``add_study`` asked for."""
-    from data_tools.gpus import visible_gpus
+    from data_tools.gpus import usable_gpus
     from data_tools.workers import Workers
 
-    gpus = tuple(visible_gpus())
+    gpus = tuple(usable_gpus())
     return Workers(arguments.workers or len(gpus) or 1, None, gpus)

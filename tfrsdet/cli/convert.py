@@ -76,16 +76,14 @@ def run(arguments: argparse.Namespace) -> None:
     if our_split := needs_split(source) and arguments.val_share > 0:
         source = _split(source, arguments.val_share, data.seed)
     _warn_of_untaught(source)
-    data = _suited(data, source, sizes, bool(arguments.scales))
+    data = _suited(data, source, sizes)
 
     colouring = Colouring(bands=arguments.bands, stretch=data.stretch)
     framing = Framing(mode=data.mode, size=data.size, overlap=data.overlap, colouring=colouring)
     small = sum(scene.image.stat().st_size for scene in source.scenes if scene.image) < THREADS_UP_TO_BYTES
     workers = replace(shared.workers_of(arguments, core_count()), threads=small and not arguments.workers)
     extras = Extras(data.masks, data.turn, data.seed, data.reduced)
-    manifest = convert(
-        source, arguments.out, framing, data.scales, workers, extras, our_split, data.adapt, data.headings or ()
-    )
+    manifest = convert(source, arguments.out, framing, data.scales, workers, extras, our_split, data.headings or ())
     for split in manifest.splits():
         kind = f"tiles of {data.size} px, overlap {data.overlap}" if data.mode == "tile" else "whole images"
         kind = f"turned fragments of {data.size} px" if data.turn and split == "train" else kind
@@ -99,9 +97,7 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
     overlap = arguments.tile // 4 if arguments.tile and arguments.overlap is None else arguments.overlap
     values = {"size": arguments.tile, "overlap": overlap, "scales": arguments.scales and list(arguments.scales)}
     tiling = [f"data.{key}={value}" for key, value in (values | {"turn": arguments.turn}).items() if value is not None]
-    given = [*arguments.set, *["data.mode=tile"] * bool(tiling), *tiling]
-    if any(text.startswith(("data.mode=", "data.size=", "data.overlap=", "data.scales=")) for text in given):
-        given.append("data.adapt=false")
+    given = [*arguments.set, *["data.mode=tile", "data.adapt=false"] * bool(tiling), *tiling]
     return given + [f"data.seed={arguments.seed}"] * (arguments.seed is not None)
 
 
@@ -131,11 +127,11 @@ def _warn_of_untaught(source: "Source") -> None:
         logger.warning(f"these classes have no object in train, so they will not be learnt: {some_of(untaught)}")
 
 
-def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]], scaled: bool) -> "DataSettings":
+def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]]) -> "DataSettings":
     """The settings, with what they leave to the data."""
     from data_tools.sizing import fitting_scale, suited_tiling
 
-    if data.fit and not scaled:
+    if data.fit:
         scale = fitting_scale(source, data.fit)
         logger.info(f"Scaling every scene by {scale:g}, so that 99% of the objects fit {data.fit} px")
         return data.model_copy(update={"scales": (scale,)})

@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
-from data_tools.errors import InputError
+from data_tools.errors import INTERRUPTED, InputError
 
 COMMANDS = (
     *("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo"),
     *("anchors", "features", "stress", "ablate", "ensemble"),
 )
-INTERRUPTED = 130
 
 
 class _Formatter(logging.Formatter):
@@ -64,8 +63,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. Bad input gets a message, not a traceback."""
-    arguments = build_parser().parse_args(argv)
     try:
+        arguments = build_parser().parse_args(argv)
         with _messages_on_stderr():
             arguments.run(arguments)
     except InputError as error:

@@ -36,16 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.gpus import visible_gpus
+    from data_tools.gpus import usable_gpus
     from data_tools.listing import find_images
     from tfrsdet.inference.batch import predict_scenes
-    from tfrsdet.inference.runtimes import choose_runtime
 
-    gpus = visible_gpus() if arguments.runtime in ("auto", "tensorflow") else []
+    gpus = usable_gpus() if arguments.runtime in ("auto", "tensorflow") and not arguments.scheduler else []
     predict_scenes(
         find_images(arguments.images),
         arguments.model,
-        choose_runtime(arguments.runtime, gpus),
+        arguments.runtime,
         arguments.out,
         shared.search_of(arguments),
         shared.workers_of(arguments, len(gpus) or 1, gpus),

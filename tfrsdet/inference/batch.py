@@ -159,7 +159,8 @@ def predict_scenes(
     """Writes every readable scene's results, and then fails if there was any other."""
     path, model = locate_model(model_name), load_model(model_name)
     search.tiling(model.info)
-    scans, runtime, digest = model.info.network.kind == "scan", choose_runtime(runtime), model.digest()
+    scans, digest = model.info.network.kind == "scan", model.digest()
+    runtime = runtime if workers.scheduler else choose_runtime(runtime)  # A cluster's workers each choose their own.
     if not scans and set(formats or ()) & set(PIXEL_FORMATS):
         raise InputError(
             f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"

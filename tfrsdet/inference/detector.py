@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from data_tools.boxes import Floats, Pixels, front_first, to_polygons
 from data_tools.detections import Detections
+from data_tools.errors import InputError
 from data_tools.progress import progress
 from data_tools.rasters import Raster, fitted_size, resize
 from data_tools.tiles import Grid, Tile
@@ -51,9 +53,11 @@ class Detector:
             **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``; see ``Search``.
 
         Raises:
-            InputError: The image cannot be read, or its bands are unclear.
+            InputError: The image cannot be read, its bands are unclear, or an option is wrong.
         """
-        options = Search(**search)
+        options = Search.of(**search)
+        if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
+            raise InputError(f"min_score={min_score!r}: must be a number from 0 to 1")
         with self.open(Path(image) if isinstance(image, str | os.PathLike) else np.asarray(image), options) as raster:
             return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
 

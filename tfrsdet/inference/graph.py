@@ -51,7 +51,7 @@ def serve(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[str, tf.
     batch, scale = tf.shape(images)[0], tf.constant(1.0)
     if info.framing.mode == "resize":
         images, scale = _resize(images, info.framing.size, MILD_SHRINKING)
-    elif info.our_scale and info.scale != 1:
+    elif info.scale != 1:
         images, scale = _scaled(images, info.scale)
     found = candidates(network, info, images, tf.constant(LOWEST_SCORE))
     kept = suppress(found.boxes, found.scores, found.images * network.classes + found.labels, info.nms_iou)

@@ -1,12 +1,12 @@
-"""What runs a model's network-and-decode graph: TensorFlow where there is a GPU, and OpenVINO on a CPU."""
+"""What runs a model's network-and-decode graph: TensorFlow where it can use a GPU, and OpenVINO on a CPU."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal, Protocol, get_args
 
 from data_tools.boxes import Pixels
 from data_tools.errors import InputError
-from data_tools.gpus import visible_gpus
+from data_tools.gpus import unused_gpu_warning, usable_gpus, visible_gpus
 from data_tools.startup import start_tensorflow
 from tfrsdet.inference.answers import Answer
 from tfrsdet.models.stored import Model
@@ -25,13 +25,17 @@ class Runtime(Protocol):
         """The answer for each of about ``count`` RGB images of one (height, width), in order."""
 
 
-def choose_runtime(name: RuntimeName, gpus: Sequence[str] | None = None) -> RuntimeName:
-    """Settles ``auto``, by the visible ``gpus``."""
+def choose_runtime(name: RuntimeName) -> RuntimeName:
+    """Settles ``auto``, by whether TensorFlow can use a GPU here."""
     if name not in get_args(RuntimeName):
         raise InputError(f"unknown runtime {name!r}; choose from {', '.join(get_args(RuntimeName))}")
     if name != "auto":
         return name
-    return "tensorflow" if (visible_gpus() if gpus is None else gpus) else "openvino"
+    if usable_gpus():
+        return "tensorflow"
+    if visible_gpus():
+        logger.warning(unused_gpu_warning())
+    return "openvino"
 
 
 def start_runtime(model: Model, name: RuntimeName, step: int = 1) -> Runtime:

@@ -1,7 +1,8 @@
 """Decides at what scale, and in what tiles, a model looks at a scene."""
 
 import logging
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -18,6 +19,8 @@ MAX_ENLARGEMENT = 4.0
 
 # A model trained on resized images takes one whole up to this many times the size of those that it was trained on.
 LARGEST_WHOLE = 1.5
+# A scene of up to this many times the model's tile is searched in one piece.
+LARGEST_UNDIVIDED = 1.25
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +45,18 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     flips: bool = False
     zooms: tuple[PositiveFloat, ...] | None = pydantic.Field(default=None, min_length=1)
     step: Literal[1, 2, 4] = 1
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From a caller's keywords, of which a wrong one is an ``InputError``."""
+        try:
+            return cls(**options)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if name not in cls.model_fields:
+                raise InputError(f"unknown option {name!r}; choose from {', '.join(cls.model_fields)}") from None
+            raise InputError(f"{name}={options[name]!r}: {problem['msg']}") from None
 
     def tiling(self, info: ModelInfo) -> tuple[int, int]:
         """The tile size and overlap. A model that never saw tiles gets large ones, which waste less on overlap."""
@@ -76,15 +91,16 @@ def plan_grids(raster: Raster, info: ModelInfo, search: Search) -> list[Grid] | 
     """A grid for each zoom, or None if the scene is to be resized whole, as the model's training images were."""
     if search.scale:
         scale = search.scale * raster.square_scale()
+    elif info.framing.mode == "resize" and not search.tile and _fits_whole(raster, info):
+        return None
     elif raster.pixel_size is not None and info.predict.resolutions:
         metres = float(np.sqrt(raster.pixel_size.prod()))
         resolution = float(np.clip(metres / info.scale, *info.predict.resolutions))
         scale = raster.square_scale() * _scale_to_resolution(raster.name, metres, resolution)
-    elif info.framing.mode == "resize" and not search.tile and _fits_whole(raster, info):
-        return None
     else:
         scale = info.scale * raster.square_scale()
-    return [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.all_zooms(info)]
+    grids = [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.all_zooms(info)]
+    return grids if search.tile else [_undivided(grid) for grid in grids]
 
 
 def middle_view(raster: Raster, info: ModelInfo, search: Search) -> Pixels:
@@ -98,7 +114,20 @@ def middle_view(raster: Raster, info: ModelInfo, search: Search) -> Pixels:
 
 
 def _fits_whole(raster: Raster, info: ModelInfo) -> bool:
-    return max(raster.size) * info.scale <= LARGEST_WHOLE * info.framing.size and (raster.square_scale() == 1).all()
+    """A georeferenced scene does if that brings it to a resolution that the model knows."""
+    if not np.allclose(raster.square_scale(), 1):
+        return False
+    if raster.pixel_size is None or not info.predict.resolutions:
+        return max(raster.size) * info.scale <= LARGEST_WHOLE * info.framing.size
+    finest, coarsest = info.predict.resolutions
+    resolution = float(np.sqrt(raster.pixel_size.prod())) * max(raster.size) / info.framing.size
+    return finest * 0.99 <= resolution <= coarsest * 1.01
+
+
+def _undivided(grid: Grid) -> Grid:
+    """One larger tile, for a scene that is only a little larger than a tile: several would mostly repeat each other."""
+    longest = max(grid.size)
+    return replace(grid, tile=longest) if grid.tile < longest <= LARGEST_UNDIVIDED * grid.tile else grid
 
 
 def _scale_to_resolution(name: str, metres: float, resolution: float) -> float:

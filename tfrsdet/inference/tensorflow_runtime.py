@@ -1,6 +1,5 @@
 """Runs a model's graph in TensorFlow, in batches."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
@@ -10,9 +9,9 @@ import tensorflow as tf
 
 from data_tools.boxes import Pixels
 from data_tools.errors import InputError
-from data_tools.gpus import NO_CUDA, visible_gpus
 from tfrsdet.inference import graph
 from tfrsdet.inference.answers import Answer, split_answer
+from tfrsdet.inference.devices import is_out_of_memory, start_gpu
 from tfrsdet.models.building import network_of
 from tfrsdet.models.stored import Model
 
@@ -20,18 +19,13 @@ BATCH_PIXELS = 1_500_000
 # XLA takes many seconds to compile, which only a large scene earns back. On a CPU it is slower than oneDNN.
 XLA_FROM_IMAGES, XLA_DEVICE = 500, "GPU"
 
-logger = logging.getLogger(__name__)
-
 
 class TensorFlowRuntime:
     """On a GPU if TensorFlow has one, in float32."""
 
     def __init__(self, model: Model, step: int) -> None:
-        gpus = tf.config.get_visible_devices("GPU")
-        name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU") if gpus else "CPU"
-        self.device = f"{name}, with TensorFlow in float32"
-        if not gpus and visible_gpus():
-            logger.warning(NO_CUDA)
+        gpu = start_gpu()
+        self.device = f"{gpu.name if gpu else 'CPU'}, with TensorFlow in float32"
         self._function = cache(partial(_traced, model, step))
 
     def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
@@ -42,7 +36,9 @@ class TensorFlowRuntime:
             filler = batch[:1] * (size - len(batch)) * xla  # A shorter last batch would be compiled anew.
             try:
                 fields = [field.numpy() for field in function(np.stack(batch + filler), min_score)]
-            except tf.errors.ResourceExhaustedError:
+            except tf.errors.OpError as error:
+                if not is_out_of_memory(error):
+                    raise
                 raise InputError(f"out of memory on images of {shape[1]} x {shape[0]}: lower --tile") from None
             yield from split_answer(fields, len(batch))
 

@@ -75,7 +75,6 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
         trained_on: The ``likeness`` of each scene that it, or a model that it started from, was trained on.
         scene_names: The names of those scenes, by likeness. Format 3 kept none.
         our_split: As in the manifest of its records, but what it was trained on all the same is not held out.
-        our_scale: Likewise. Nobody asked for such a scale, so the SavedModel applies it itself.
         steps_to_go: How many steps of its training were still to come.
     """
 
@@ -91,7 +90,6 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     trained_on: tuple[Likeness, ...] = ()
     scene_names: dict[Likeness, str] = {}
     our_split: tuple[SplitScene, ...] = ()
-    our_scale: bool = False
     steps_to_go: int = 0
 
     @property

@@ -1,5 +1,6 @@
 """Trains many runs, resumably, and gathers what each finds."""
 
+import gc
 import logging
 import os
 import time
@@ -38,7 +39,7 @@ def run_trials(
 ) -> list[Trial]:
     """A trial for each job, in order. A run that is finished is only scored."""
     for job in jobs:
-        job.experiment()  # A wrong setting is to fail now, not after hours.
+        job.prepared()  # A wrong setting is to fail now, not after hours.
     if not all(scene.image for scene in source.scenes):
         raise InputError(source.notes.missing_images())
     if workers.count > 1:
@@ -55,7 +56,10 @@ def trial_of(model: Model, source: Source, training_seconds: float | None, floor
     detector.predict(source.scenes[0].image or Path())
     start = time.perf_counter()
     results = model_results(source, detector, Search(), floor=floor)
-    return Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
+    trial = Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
+    del detector
+    gc.collect()  # Or each trial's network would stay on the device.
+    return trial
 
 
 def _run(source: Source, floor: float, job: TrainingJob) -> Trial:

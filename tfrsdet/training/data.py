@@ -92,7 +92,6 @@ class TrainingData:
             trained_on=tuple(sorted(likenesses)),
             scene_names=names,
             our_split=our_split,
-            our_scale=self.manifest.our_scale,
         )
 
 

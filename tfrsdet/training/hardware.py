@@ -1,17 +1,12 @@
 """Chooses the precision and compiler for the device that will train."""
 
-import logging
 from pathlib import Path
 from typing import NamedTuple
 
-import tensorflow as tf
-
-from data_tools.gpus import NO_CUDA, visible_gpus
+from tfrsdet.inference.devices import start_gpu
 from tfrsdet.settings import TrainSettings
 
 _FIRST_WITH_BFLOAT16 = (8, 0)
-
-logger = logging.getLogger(__name__)
 
 
 class Hardware(NamedTuple):
@@ -27,14 +22,9 @@ class Hardware(NamedTuple):
 
 def choose_hardware(settings: TrainSettings, devices: int = 1) -> Hardware:
     """A GPU gets mixed precision and XLA. A CPU gets oneDNN, which beats XLA there, and bfloat16 if that is native."""
-    gpus = tf.config.get_visible_devices("GPU")
-    if gpus:
-        details = tf.config.experimental.get_device_details(gpus[0])
-        modern = details.get("compute_capability", (0, 0)) >= _FIRST_WITH_BFLOAT16
-        best = Hardware(details.get("device_name", "GPU"), "mixed_bfloat16" if modern else "mixed_float16", True)
+    if gpu := start_gpu():
+        best = Hardware(gpu.name, "mixed_bfloat16" if gpu.capability >= _FIRST_WITH_BFLOAT16 else "mixed_float16", True)
     else:
-        if visible_gpus():
-            logger.warning(NO_CUDA)
         best = Hardware("CPU", "mixed_bfloat16" if _cpu_has_bfloat16() else "float32", False)
     precision = best.precision if settings.precision == "auto" else settings.precision
     name = f"{devices} x {best.device}" if devices > 1 else best.device

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data_tools.samples import read_manifest
+from data_tools.samples import Manifest, read_manifest
 from data_tools.startup import start_tensorflow
-from tfrsdet.experiment_files import load_experiment
-from tfrsdet.models.stored import load_model
+from tfrsdet.experiment_files import load_experiment, stated_settings
+from tfrsdet.models.stored import Model, load_model
 from tfrsdet.settings import Experiment
+from tfrsdet.training.runs import RUN_VERSION, RunFolder
+from tfrsdet.training.stated import as_started, check_records, with_start
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,20 @@ class TrainingJob:
         """The job with more overrides, in a subfolder."""
         return replace(self, overrides=(*self.overrides, *overrides), out=self.out / folder)
 
-    def run(self) -> None:
-        """Trains, or resumes."""
+    def prepared(self) -> tuple[Experiment, Manifest, Model | None]:
+        """The settings as the starting model or an earlier run leave them, the records, and that model."""
         experiment, manifest = self.experiment(), read_manifest(self.records)
         start = load_model(self.start) if self.start else None
+        stated, earlier = stated_settings(self.name, self.overrides), RunFolder(self.out).earlier()
+        if earlier and earlier.first_version < RUN_VERSION:
+            return as_started(experiment, stated, earlier), manifest, start
+        # A file's data section is there for convert.
+        check_records(experiment, stated_settings(None, self.overrides), manifest)
+        return with_start(experiment, stated, start.info) if start else experiment, manifest, start
+
+    def run(self) -> None:
+        """Trains, or resumes."""
+        experiment, manifest, start = self.prepared()
         start_tensorflow()  # Last, so that a mistake in the above does not wait for it.
         from tfrsdet.training.loop import train
 

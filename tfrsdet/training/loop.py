@@ -1,7 +1,7 @@
 """Training from start to finish: records and an experiment in, a run folder out."""
 
+import gc
 import logging
-import math
 import signal
 import threading
 import time
@@ -18,6 +18,7 @@ from data_tools.files import fingerprint
 from data_tools.progress import progress
 from data_tools.samples import Manifest
 from tfrsdet.evaluation.scores import Scores
+from tfrsdet.inference.devices import is_out_of_memory
 from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
@@ -54,13 +55,14 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
             _Run(experiment, data, folder, start, strategy).finish()
     except tf.errors.OpError as error:
         raise _explained(error, records, folder) or error from None
+    gc.collect()  # Keras's layers refer to each other, so only a collection gives their memory back to the device.
 
 
 def _explained(error: tf.errors.OpError, records: Path, folder: RunFolder) -> Exception | None:
     """What the user can do about an error of TensorFlow's, if anything."""
     if str(folder.logs) in error.message:
         return OSError(f"{folder.logs}: cannot be written; is the disk full? The same command resumes")
-    if isinstance(error, tf.errors.ResourceExhaustedError):
+    if is_out_of_memory(error):
         return InputError(
             "out of memory: lower train.batch and raise train.accumulate to make up for it, or lower augment.crop; "
             "for example, --set train.batch=1"
@@ -144,28 +146,37 @@ class _Run:
         settings = self.settings
         stream = batches(self.data, self.experiment, first, self.replicas.share if self.replicas else None)
         steps = progress(range(first + 1, settings.steps + 1), settings.steps, "step", first)
+        # Reading a loss makes the host wait for the device, so they are read only now and then.
+        unread: list[Losses] = []
         with _stop_requests() as stop:
             for step in steps:
-                steps.set_postfix(loss=self._report(self.trainer.step(*next(stream)), step), refresh=False)
-                last = step == settings.steps
+                unread.append(self.trainer.step(*next(stream)))
+                last, stopping = step == settings.steps, stop.is_set()
                 overdue = time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
-                if self.writes and (last or overdue or stop.is_set() or step % settings.checkpoint_every == 0):
+                saving = self.writes and (last or overdue or stopping or step % settings.checkpoint_every == 0)
+                if saving or step == first + 1 or step % STEPS_BETWEEN_SUMMARIES == 0:
+                    steps.set_postfix(loss=self._report(unread, step), refresh=False)
+                    unread.clear()
+                if saving:
                     self._save()
-                if stop.is_set():
+                if stopping:
                     logger.info(f"Stopped at step {step}; the same command resumes")
                     raise KeyboardInterrupt
                 if self.writes and not last and settings.validate_every and step % settings.validate_every == 0:
                     self._validate(step)
 
-    def _report(self, losses: Losses, step: int) -> float:
-        total = float(tf.add_n(losses))
-        if not math.isfinite(total) or self.trainer.skipped_in_a_row > MOST_SKIPPED_STEPS:
+    def _report(self, losses: list[Losses], step: int) -> float:
+        """Checks the losses of the steps up to this one, logs the last, and returns its total."""
+        totals = np.sum(losses, 1)
+        if not np.isfinite(totals).all():
+            raise self._diverged(step - len(totals) + 1 + int(np.isfinite(totals).argmin()))
+        if self.trainer.skipped_in_a_row > MOST_SKIPPED_STEPS:
             raise self._diverged(step)
         if step == 1 or step % STEPS_BETWEEN_SUMMARIES == 0:
-            for name, value in {**losses._asdict(), "total": total}.items():
+            for name, value in {**losses[-1]._asdict(), "total": totals[-1]}.items():
                 tf.summary.scalar(f"loss/{name}", value, step)
             tf.summary.scalar("rate", learning_rate(step - 1, self.settings), step)
-        return total
+        return float(totals[-1])
 
     def _diverged(self, step: int) -> InputError:
         return InputError(
@@ -178,6 +189,7 @@ class _Run:
         if not self.settings.validate_every or validation.SPLIT in self.settings.splits:
             return None
         scores = validation.validate(self._model(), self.data.folder, self.data.manifest, self.settings.validate_images)
+        gc.collect()  # Of the copy of the network that was scored.
         if scores is None:
             return None
         for name in ("map_voc07", "map_voc12", "map_50_95"):

@@ -17,21 +17,28 @@ from tfrsdet.settings import Experiment
 RUN_VERSION = 4
 
 # These may differ when a run is resumed. A new number of steps stretches what is left of the schedule.
-_FREE_SETTINGS = {"steps", "checkpoint_every", "validate_every", "validate_images", "xla", "precision", "pretrained"}
+_FREE_SETTINGS = (
+    *("train.steps", "train.checkpoint_every", "train.validate_every", "train.validate_images"),
+    *("train.xla", "train.precision", "train.pretrained", "predict."),
+)
 
 
 class RunInfo(pydantic.BaseModel, frozen=True):
-    """``run.json``: the experiment, the shards that it trains on, and the digest of the model that it started from."""
+    """``run.json``: the experiment, the shards that it trains on, and the digest of the model that it started from.
+
+    Attributes:
+        first_version: The format that the run was started in.
+    """
 
     version: int = RUN_VERSION
+    first_version: int = RUN_VERSION
     experiment: Experiment
     shards: tuple[str, ...]
     start: str | None = None
 
     def fixed_values(self) -> dict[str, Any]:
         """What must stay the same for a run to be resumed, by name."""
-        groups = self.experiment.model_dump(exclude={"train": _FREE_SETTINGS, "predict": True})
-        settings = {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
+        settings = {key: value for key, value in self.experiment.flat().items() if not key.startswith(_FREE_SETTINGS)}
         return {"the training records": self.shards, "--from": self.start, **settings}
 
 
@@ -66,8 +73,8 @@ class RunFolder:
         if not (path.exists() and self.checkpoint.exists()):
             raise InputError(f"{self.path}: holds a model, but no run to resume; choose another --out")
         try:
-            earlier = RunInfo.model_validate(read_json(path))
-        except pydantic.ValidationError:
+            earlier = RunInfo.model_validate(_migrated(read_json(path)))
+        except (pydantic.ValidationError, KeyError, TypeError):
             raise InputError(f"{path}: is damaged, or needs a newer tfrsdet") from None
         if earlier.version > RUN_VERSION:
             raise InputError(f"{path}: a run of format {earlier.version} needs a newer tfrsdet")
@@ -79,12 +86,13 @@ class RunFolder:
         with holding(self.path, "training"):
             if earlier := self.earlier():
                 self._check_same_run(earlier, info)
+                info = info.model_copy(update={"first_version": earlier.first_version})
             write_text(self.path / "run.json", info.model_dump_json(indent=1))
             yield
 
     def _check_same_run(self, earlier: RunInfo, info: RunInfo) -> None:
-        if earlier.version < RUN_VERSION and earlier.start and info.start:
-            # Its digest was of an older model format, and the checkpoint has long replaced those weights.
+        if earlier.first_version < RUN_VERSION and earlier.start and info.start:
+            # A shipped model may have been replaced since, and the checkpoint has long replaced those weights.
             earlier = earlier.model_copy(update={"start": info.start})
         before, now = earlier.fixed_values(), info.fixed_values()
         if changed := [name for name in now if now[name] != before.get(name)]:
@@ -94,7 +102,16 @@ class RunFolder:
             )
 
 
+def _migrated(values: Any) -> Any:
+    """In format 3, the paper's objective gave its CSL term the weight 1. What else that format lacks has defaults."""
+    if values["version"] == 3:
+        network = values["experiment"]["network"]
+        if network["kind"] == "rotated" and network["objective"] == "paper":
+            network["csl_weight"] = 1.0
+    return {"first_version": values["version"], **values}
+
+
 def _is_run_file(path: Path) -> bool:
     with suppress(InputError):
-        return isinstance(values := read_json(path), dict) and values.keys() == RunInfo.model_fields.keys()
+        return isinstance(values := read_json(path), dict) and {"version", "experiment", "shards"} <= values.keys()
     return False

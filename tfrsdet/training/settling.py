@@ -1,9 +1,9 @@
-"""The settings that an experiment leaves to its data, its starting model or the run that it resumes."""
+"""The settings that an experiment leaves to its data or to the run that it resumes."""
 
 import logging
 
 from tfrsdet.models.stored import Model
-from tfrsdet.settings import Experiment, NetworkSettings, RotatedSettings, TrainSettings, YoloSettings
+from tfrsdet.settings import Experiment, NetworkSettings, TrainSettings
 from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.runs import RunInfo
@@ -15,9 +15,7 @@ logger = logging.getLogger(__name__)
 def settled(experiment: Experiment, data: TrainingData, start: Model | None, earlier: RunInfo | None) -> Experiment:
     """The experiment as it will be run."""
     schedule = _settled_schedule(experiment.train, data, earlier, start is not None)
-    network = _settled_network(experiment, data, start)
-    if network.kind == "rotated":
-        network = network.model_copy(update={"headings": bool(data.headings)})
+    network = _settled_network(experiment.network, data)
     return experiment.model_copy(update={"network": network, "train": schedule})
 
 
@@ -35,16 +33,10 @@ def _settled_schedule(
     return settings.model_copy(update={"steps": steps})
 
 
-def _settled_network(experiment: Experiment, data: TrainingData, start: Model | None) -> NetworkSettings:
-    """The experiment's network, with what the starting model or the data decide."""
-    network, earlier = experiment.network, start.info.network if start else None
-    if (
-        isinstance(earlier, RotatedSettings | YoloSettings)
-        and isinstance(network, type(earlier))
-        and earlier.backbone != network.backbone
-    ):
-        logger.info(f"Using the starting model's network ({earlier.backbone}), not the experiment's")
-        return earlier
+def _settled_network(network: NetworkSettings, data: TrainingData) -> NetworkSettings:
+    """The network, with what the data decide."""
+    if network.kind == "rotated":
+        return network.model_copy(update={"headings": bool(data.headings)})
     if network.kind == "yolov2" and not network.anchors:
         clusters = cluster(data.object_sizes(), YOLO_ANCHORS)
         logger.info(f"Anchors from the records, with mean IoU {clusters.mean_iou:.3f}: {clusters.anchors.tolist()}")
