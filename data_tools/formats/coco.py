@@ -87,9 +87,10 @@ def _scenes(folder: Folder, file: Path, split: str, labels: _Labels) -> list[Sce
         where = f"{file}: annotations.{index}"
         if annotation.category_id not in names:
             raise InputError(f"{where}: unknown class {annotation.category_id}")
-        if annotation.image_id not in known_images:
+        image_id = annotation.image_id if isinstance(labels.images, list) else labels.images.id
+        if image_id not in known_images:
             raise InputError(f"{where}: unknown image {annotation.image_id}")
-        objects[annotation.image_id].append(_label(folder, annotation, names[annotation.category_id], where))
+        objects[image_id].append(_label(folder, annotation, names[annotation.category_id], where))
     scenes = []
     for image in images:
         found, size = folder.image_for(file, image.file_name, split, file.stem), parse_size(image.width, image.height)
@@ -111,11 +112,12 @@ def _label(folder: Folder, annotation: _Annotation, name: str, where: str) -> La
     is_cvat_mask = "occluded" in attributes and isinstance(annotation.segmentation, dict)
     ignored = (annotation.iscrowd and not is_cvat_mask) or (annotation.poly and name == _SODA_IGNORED)
     difficult = annotation.ignore or attributes.get("difficult") is True
-    label = _shape(folder, annotation, attributes.get("rotation"), name, where)
+    label = _shape(folder, annotation, attributes, name, where)
     return label._replace(difficult=bool(difficult), ignored=bool(ignored), front=False)
 
 
-def _shape(folder: Folder, annotation: _Annotation, rotation: Any, name: str, where: str) -> Label:
+def _shape(folder: Folder, annotation: _Annotation, attributes: dict[str, Any], name: str, where: str) -> Label:
+    rotation = attributes.get("rotation")
     if annotation.poly:
         return shapes.polygon(annotation.poly, name, where)
     if annotation.segmentation and isinstance(annotation.segmentation, dict):
@@ -129,7 +131,7 @@ def _shape(folder: Folder, annotation: _Annotation, rotation: Any, name: str, wh
         return Label(smallest_rectangle(np.concatenate(rings)), name, False, where, outline)
     if not annotation.bbox or len(annotation.bbox) != 4:
         raise InputError(f"{where}: has neither a polygon nor a bbox of four numbers")
-    for key, value in (annotation.model_extra or {}).items():
+    for key, value in (attributes | {"rotation": None} | (annotation.model_extra or {})).items():
         if value and _ROTATED.search(key):
             raise InputError(f"{where}: {key!r} looks like a shape or an angle, but is in no known form")
     if rotation is None and not annotation.iscrowd:

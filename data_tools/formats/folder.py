@@ -143,11 +143,7 @@ class Folder:
     def unaccounted(self) -> list[Path]:
         """The files that might hold labels, but were neither claimed nor passed over."""
         files = (file for file in self.with_suffix(*_LABEL_SUFFIXES) if file not in self._accounted)
-        return [file for file in files if not (COMPANIONS.fullmatch(file.name) or self.holds_companions(file))]
-
-    def holds_companions(self, file: Path) -> bool:
-        """Whether a file is in a folder of lists, or of DOTA's metadata."""
-        return not {IMAGE_SETS, "meta"}.isdisjoint(self._location(file).names)
+        return [file for file in files if not (COMPANIONS.fullmatch(file.name) or IMAGE_SETS in self._location(file).names)]
 
     def folders_of(self, file: Path) -> list[str]:
         """The lower-case names of the folders from the source's own down to the file's."""

@@ -78,7 +78,7 @@ def _label(shape: _Shape, where: str) -> Label:
             radius = math.dist(*shape.points)
             return shapes.ellipse([*shape.points[0], radius, radius, 0], name, where)
         case "mask", 2:
-            left, top = shapes.points_of(numbers, where)[0].round()
+            left, top = shapes.points_of(numbers, where)[0].astype(int)
             return shapes.outlined(shapes.mask_outline(_mask(shape.mask or "", where), left, top), name, where)
         case "point" | "points" | "line" | "linestrip", _:
             return shapes.without_area(name, where)

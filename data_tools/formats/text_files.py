@@ -6,13 +6,14 @@ from pathlib import Path
 
 from data_tools.formats.folder import COMPANIONS, Folder
 from data_tools.formats.layouts import by_parent, tokens
+from data_tools.formats.split_lists import IMAGE_SETS
 from data_tools.texts import is_number
 
 DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
 # YOLO's corners may overhang the image, but not by as much as a pixel coordinate would.
 LARGEST_SHARE = 3.0
 
-# Folders of DOTA's downloads whose files look like rotated labels, but hold horizontal boxes or metadata.
+# Folders of DOTA's downloads whose files look like rotated labels, but hold horizontal boxes.
 _HORIZONTAL = frozenset({"hbb", "task2", "reclabeltxt"})
 _RESULTS = re.compile(r"task[12]_.*", re.IGNORECASE)
 
@@ -45,9 +46,16 @@ def _candidates(folder: Folder) -> list[Path]:
         names = folder.folders_of(inside[0])[1:]
         if _HORIZONTAL.intersection(word for name in names for word in tokens(name)):
             folder.pass_over(inside, "folders of upright labels, skipped", parent)
-        elif not folder.holds_companions(inside[0]):
+        elif "meta" in names and not any(_has_objects(folder, file) for file in inside):
+            folder.pass_over(inside)
+        elif IMAGE_SETS not in names:
             files += [file for file in inside if not _RESULTS.fullmatch(file.name) or folder.has_image(file.stem)]
     return sorted(files, key=lambda file: file.parts)
+
+
+def _has_objects(folder: Folder, file: Path) -> bool:
+    """The files in DOTA's ``meta`` folders have only a header."""
+    return any(_kinds(row) and not DOTA_HEADER.match(row) for row in folder.head(file).splitlines())
 
 
 def _first_row(folder: Folder, file: Path) -> str:

@@ -90,6 +90,8 @@ def _descriptions(folder: Folder) -> list[Description]:
     descriptions = []
     for file in yaml_files(folder):
         values = read_yaml(file, as_text=True)
+        if not (folder.is_yaml or values.keys() & {"names", "nc"}):
+            continue
         if "kpt_shape" in values:
             raise InputError(f"{file}: describes key points; export rotated boxes, as YOLO-OBB, or polygons")
         descriptions.append(Description(file, _names(file, values), _splits(folder, file, values)))

@@ -13,7 +13,7 @@ from data_tools.formats.folder import ReadOptions
 from data_tools.framing import FILL, Framing
 from data_tools.sources import read_sources
 from data_tools.workers import Workers
-from tests.support import UTM, write_raster
+from tests.support import UTM, write, write_raster
 
 # Two scenes of 200 px side by side. The third box is 60% on the first; the fourth is on neither.
 BOXES = [[50, 60, 40, 10, 30], [330, 100, 60, 20, -70], [195, 150, 50, 10, 0], [900, 900, 10, 5, 0]]
@@ -86,3 +86,55 @@ def test_ground_outside_the_labelled_area_is_not_learnt(project, tmp_path_factor
     assert [tile.placement[:2].tolist() for tile in tiles] == [[0, 0], [80, 0]]
     assert np.abs(tiles[0].image[90:].astype(int) - FILL).max() <= 2
     assert tiles[0].image[:80, :100].std() > 30
+
+
+def dates(folder, images, layers):
+    """Images of one ground, and layers with the first box, the second, and so on. Gives each image's classes."""
+    for image in images.split():
+        write_raster(folder / image, np.ones((200, 400), np.uint8), **UTM)
+    for index, (file, _, layer) in enumerate(each.partition(":") for each in layers.split()):
+        (folder / file).parent.mkdir(exist_ok=True)
+        write_layer(folder / file, [BOXES[index]], layer=layer or None, label=[NAMES[index]])
+    return {scene.image.relative_to(folder).as_posix(): scene.classes for scene in read_sources([folder]).scenes}
+
+
+@pytest.mark.parametrize(
+    ("images", "layers"),
+    [
+        ("images/march.tif images/june.tif", "geojson/march.geojson geojson/june.geojson"),
+        ("port_1.tif port_11.tif", "port_1_labels.shp port_11_labels.shp"),
+        ("tile_1_2.tif tile_2_1.tif", "tile_1_2.gpkg tile_2_1.gpkg"),
+        ("RGB_port_img1.tif RGB_port_img2.tif", "ships_port_img1.geojson ships_port_img2.geojson"),
+        ("march/scene.tif june/scene.tif", "march/labels.gpkg june/labels.gpkg"),
+        ("march/scene.tif june/scene.tif", "march/scene.gpkg june/scene.gpkg"),
+        ("march.tif june.tif", "labels.gpkg:march labels.gpkg:june"),
+    ],
+)
+def test_a_layer_named_for_an_image_labels_that_one_alone(tmp_path, images, layers):
+    assert dates(tmp_path, images, layers) == dict(zip(images.split(), [("ship",), ("bärge",)], strict=True))
+
+
+def test_a_date_without_a_file_is_left_out_and_one_with_an_empty_file_is_background(tmp_path):
+    write(tmp_path / "may.geojson", '{"type": "FeatureCollection", "features": []}')
+    assert dates(tmp_path, "march.tif may.tif june.tif", "march.geojson") == {"march.tif": ("ship",), "may.tif": ()}
+
+
+def test_layers_of_a_class_each_label_every_image(tmp_path):
+    found = dates(tmp_path, "a.tif b.tif", "ships.gpkg tugs.gpkg")
+    assert found == dict.fromkeys(["a.tif", "b.tif"], ("ship", "bärge"))
+
+
+def test_a_layer_that_reaches_beyond_its_namesake_labels_all(project):
+    write_layer(project / "a.gpkg", BOXES[:2], label=NAMES[:2])
+    assert [scene.classes for scene in read_sources([project]).scenes] == [("ship",), ("bärge",)]
+
+
+def test_files_named_for_images_are_not_classes(project):
+    write_layer(project / "a.geojson", BOXES[:1])
+    write_layer(project / "b.geojson", BOXES[1:2])
+    assert read_sources([project]).object_counts() == {"object": 2}
+
+
+def test_one_layer_in_two_formats_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"l\.gpkg: seems to be another copy of .*l\.geojson"):
+        dates(tmp_path, "a.tif", "l.geojson l.gpkg")

@@ -5,21 +5,14 @@ import re
 import numpy as np
 import pytest
 
-from data_tools.boxes import from_polygons, to_polygons
+from data_tools.boxes import from_polygons
 from data_tools.errors import InputError
 from data_tools.formats import yolo
 from data_tools.formats.folder import ReadOptions
 from data_tools.inspection import inspect
-from data_tools.sources import FORMATS, read_sources
+from data_tools.sources import read_sources
+from tests.labels import BOX, CORNERS, tags
 from tests.support import detections, write, write_picture
-from tfrsdet.cli.arguments import LABEL_FORMATS
-
-BOX = [60, 40, 50, 10, 30]
-CORNERS = to_polygons(BOX)[0]
-
-
-def tags(**values):
-    return "".join(f"<{tag}>{value}</{tag}>\n" for tag, value in values.items())
 
 
 def hrsc_xml(*class_ids):
@@ -155,10 +148,6 @@ def test_voc_layout_with_diors_two_label_sets(tmp_path):
         write(tmp_path / "ImageSets/Main" / f"{split}.txt", name)
     scenes = read_sources([tmp_path]).scenes
     assert [(scene.split, scene.classes) for scene in scenes] == [("train", ("ship",)), ("val", ("ship",))]
-
-
-def test_the_command_line_offers_every_format():
-    assert set(LABEL_FORMATS) == set(FORMATS)
 
 
 @pytest.mark.parametrize(
