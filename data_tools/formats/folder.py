@@ -143,7 +143,8 @@ class Folder:
     def unaccounted(self) -> list[Path]:
         """The files that might hold labels, but were neither claimed nor passed over."""
         files = (file for file in self.with_suffix(*_LABEL_SUFFIXES) if file not in self._accounted)
-        return [file for file in files if not (COMPANIONS.fullmatch(file.name) or IMAGE_SETS in self._location(file).names)]
+        files = (file for file in files if IMAGE_SETS not in self._location(file).names)
+        return sorted(file for file in files if not COMPANIONS.fullmatch(file.name))
 
     def folders_of(self, file: Path) -> list[str]:
         """The lower-case names of the folders from the source's own down to the file's."""

@@ -213,10 +213,15 @@ def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, st
     images: dict[str, list[Path]] = {split: [] for split in entries}
     for split, listed in entries.items():
         for entry in listed:
-            if found := _find(entry, [root]):
-                images[split] += only_images(list_files(found)) if found.is_dir() else _listed(folder, found, root)
-            else:
+            found = _find(entry, [root])
+            if found is None:
                 folder.notes["paths in a YAML file that lead nowhere"].append(f"{file}: {split}: {entry}")
+            elif found.resolve() in here.resolve().parents:
+                raise InputError(
+                    f"{file}: {split!r} leads to {found.resolve()}, above the data set; name a folder of images"
+                )
+            else:
+                images[split] += only_images(list_files(found)) if found.is_dir() else _listed(folder, found, root)
     resolved = cache(Path.resolve)
     own = {resolved(image.parent) / image.name: image for image in folder.images}
     for listed_images in images.values():

@@ -128,7 +128,10 @@ def test_an_export_labels_only_its_own_classes(tmp_path):
 )
 def test_two_files_of_names_need_one_to_be_named(tmp_path, other):
     images, files = export("", train="a")
-    files |= other | {"data.yaml": "train: images/train\nnames: [ship]", "runs/args.yaml": "model:\n  nc: 1\ntrain:\n  epochs: 3"}
+    files |= other | {
+        "data.yaml": "train: images/train\nnames: [ship]",
+        "runs/args.yaml": "model:\n  nc: 1\ntrain:\n  epochs: 3",
+    }
     assert read(tmp_path, images, files, "data.yaml").classes == ("ship",)
     with pytest.raises(InputError, match=r"data\.yaml calls class 0 'ship', but .* calls it 'person'"):
         read(tmp_path)
@@ -145,6 +148,7 @@ def test_names_are_text(tmp_path):
         ("nc: 2\nnames: [ship]", "'nc' is 2, but there are 1 names"),
         ("names: ship", "'names' must be a list"),
         ("names: [ship]\ntrain: {a: b}", "'train' must be a path"),
+        ("names: [ship]\ntrain: ..", "'train' leads to .*, above the data set"),
         ("names: [ship]\nkpt_shape: [2, 2]", "describes key points"),
     ],
 )
