@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, takewhile
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from data_tools import limits
 from data_tools.boxes import areas
 from data_tools.errors import InputError
 from data_tools.formats import layouts
-from data_tools.formats.layouts import Names, end_alike, place_of, starts_with, without_splits
+from data_tools.formats.layouts import Location, Names, common_start, end_alike, place_of, starts_with, without_splits
 from data_tools.formats.split_lists import IMAGE_SETS, SplitLists, stated_path
 from data_tools.listing import list_files, only_images
 from data_tools.names import folded
@@ -78,17 +78,6 @@ class Label(NamedTuple):
     ignored: bool = False
 
 
-class _Location(NamedTuple):
-    """A folder of a source: the lower-case names that lead to it, the split that they name, and its place."""
-
-    names: Names
-    split: str
-    place: Names
-
-
-_OUTSIDE = _Location((), NO_SPLIT, ())
-
-
 class Folder:
     """The files of a source, which is a folder, or one label file and the images beside it."""
 
@@ -103,7 +92,7 @@ class Folder:
         self.is_yaml = path.is_file() and path.suffix.lower() in YAML_SUFFIXES
         self.files = nearby if path.is_dir() or self.is_yaml else [path]
         images = only_images(nearby)
-        self.image_root = options.images or (self.root if images else _images_beside(self.root))
+        self.image_root = options.images or (self.root if images else layouts.images_beside(self.root))
         images = images if self.image_root == self.root else only_images(list_files(self.image_root))
         copies = layouts.copies_among(images)
         self.images = [image for image in images if image not in copies]
@@ -114,7 +103,7 @@ class Folder:
         for file in self.files:
             self._by_suffix[file.suffix.lower()].append(file)
         self._heads: dict[Path, str] = {}
-        self._locations = self._locate([*self.files, *images])
+        self._locations = layouts.locate([*self.files, *images], self.root, self.image_root)
         self._accounted: set[Path] = set()
         self._label_places: set[Names] = set()
         self._labels_of: dict[Path, list[Path]] = defaultdict(list)
@@ -203,7 +192,7 @@ class Folder:
             ):
                 return False
             if without_splits(stated):
-                inner = there.place[_common_start(there.place, here.place) :]
+                inner = there.place[common_start(there.place, here.place) :]
                 return end_alike(without_splits(stated), without_splits(inner))
             if starts_with(here.place, there.place):
                 return True
@@ -212,9 +201,9 @@ class Folder:
 
         def nearness(image: Path) -> tuple[int, ...]:
             there = self._location(image)
-            tail = _common_start(image.parts[::-1], (file_name, *folders[::-1]))
+            tail = common_start(image.parts[::-1], (file_name, *folders[::-1]))
             in_subset = any(f"_{folded(subset)}".endswith(f"_{each}") for each in there.names)
-            shared = _common_start(image.parts, label.parts)
+            shared = common_start(image.parts, label.parts)
             alike = set(image.parent.parts) & set(label.parent.parts)
             return (
                 tail,
@@ -291,21 +280,8 @@ class Folder:
         archives = self.with_suffix(*_ARCHIVE_SUFFIXES)
         return [file for file in archives if not any((file.parent / stem).is_dir() for stem in _stems(file))]
 
-    def _location(self, file: Path) -> _Location:
-        return self._locations.get(file, _OUTSIDE)
-
-    def _locate(self, files: Sequence[Path]) -> dict[Path, _Location]:
-        by_parent = layouts.by_parent(files)
-        paths = {
-            parent: parent.relative_to(self.root if parent.is_relative_to(self.root) else self.image_root).parts
-            for parent in by_parent
-        }
-        splits = layouts.folder_splits(paths.values())
-        locations = {
-            parent: _Location(tuple(map(folded, names)), splits[names], place_of(names))
-            for parent, names in paths.items()
-        }
-        return {file: locations[parent] for parent, inside in by_parent.items() for file in inside}
+    def _location(self, file: Path) -> Location:
+        return self._locations.get(file, Location())
 
     @cached_property
     def _own_splits(self) -> list[str]:
@@ -338,18 +314,6 @@ class Folder:
         """A ``train.txt`` by itself, which some tools always write, holds nothing out and so is no split."""
         files = {file: names for file, names in self._lists.items() if IMAGE_SETS not in names}
         return SplitLists(files if any(split_named(file.stem) != "train" for file in files) else {})
-
-
-def _images_beside(labels: Path) -> Path:
-    """The folder of images that goes with a folder of labels such as ``val/labelTxt``, or else that folder itself."""
-    if not re.match(r"(label(s|txt|xml)?|ann(s|os?|otations?)?)(?![^\W\d_])", labels.resolve().name, re.IGNORECASE):
-        return labels
-    siblings = (labels.resolve().parent / name for name in ("images", "JPEGImages", "AllImages"))
-    return next((folder for folder in siblings if folder.is_dir()), labels)
-
-
-def _common_start(first: Sequence[str], second: Sequence[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def _stems(archive: Path) -> tuple[str, str]:

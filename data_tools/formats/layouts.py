@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from data_tools.names import folded
 from data_tools.scenes import NO_SPLIT, split_and_rest, split_named, words_of
@@ -28,6 +30,35 @@ _COPIES = {
 }
 
 
+class Location(NamedTuple):
+    """A folder of a source: the lower-case names that lead to it, the split that they name, and its place."""
+
+    names: Names = ()
+    split: str = NO_SPLIT
+    place: Names = ()
+
+
+def locate(files: Sequence[Path], root: Path, image_root: Path) -> dict[Path, Location]:
+    """The location of each file, which is below one of the two roots."""
+    groups = by_parent(files)
+    paths = {each: each.relative_to(root if each.is_relative_to(root) else image_root).parts for each in groups}
+    splits = folder_splits(paths.values())
+    locations = {
+        each: Location(tuple(map(folded, names)), splits[names], place_of(names)) for each, names in paths.items()
+    }
+    return {file: locations[parent] for parent, inside in groups.items() for file in inside}
+
+
+def images_beside(labels: Path) -> Path:
+    """The folder of images that goes with a folder of labels such as ``val/labelTxt``, or else that folder itself."""
+    if not re.match(
+        r"(label(s|txt|xml)?|ann(s|os?|otations?)?|geojson)(?![^\W\d_])", labels.resolve().name, re.IGNORECASE
+    ):
+        return labels
+    siblings = (labels.resolve().parent / name for name in ("images", "JPEGImages", "AllImages"))
+    return next((folder for folder in siblings if folder.is_dir()), labels)
+
+
 def tokens(name: str) -> Names:
     """The runs of letters and digits in a name, in lower case."""
     return tuple(re.findall(r"[^\W_]+", folded(name)))
@@ -46,6 +77,11 @@ def without_splits(place: Names) -> Names:
 def starts_with(names: Names, start: Names) -> bool:
     """Whether a folder is at or below another."""
     return names[: len(start)] == start
+
+
+def common_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many names two paths start with in common."""
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def end_alike(first: Names, second: Names) -> bool:

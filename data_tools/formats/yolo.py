@@ -24,6 +24,9 @@ def recognise(folder: Folder) -> list[Path]:
 def read(folder: Folder, files: list[Path]) -> Source:
     """Reads the labels. As in YOLO, an image among labelled ones that has no label file has no objects."""
     members = members_of(folder, with_unclear(folder, files))
+    # An image whose labels may be in a file of another format is not known to be empty.
+    unread = {file.stem for file in folder.unaccounted()}
+    members = [each for each in members if each.file or not (each.image and each.image.stem in unread)]
     scenes = [scene for member in members if (scene := _read_scene(folder, member))]
     names = dict.fromkeys(name for member in members for name in member.names.values())
     unnamed = ", with classes by number (no data.yaml or classes.txt)" * any(not each.names for each in members)

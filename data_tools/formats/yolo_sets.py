@@ -24,11 +24,16 @@ _DESCRIBES_DATA = re.compile(rb"(?m)(^|[{,\r\xbf\xfe])\s*['\"]?(names|nc)['\"]?\
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """A YAML file or a file of names: the class of each number, and the split of each image that it lists."""
+    """A YAML file or a file of names: the class of each number, and the split of each image that it lists.
+
+    Attributes:
+        lost: Its paths for train and val that lead nowhere.
+    """
 
     file: Path
     names: dict[int, str]
     splits: dict[Path, str] = field(default_factory=dict)
+    lost: Sequence[str] = ()
 
 
 class Member(NamedTuple):
@@ -68,6 +73,8 @@ def members_of(folder: Folder, files: Sequence[Path]) -> list[Member]:
         image = folder.image_for(file) if not is_ruled or folded(file.stem) in waiting else None
         if image in listers and image not in labels:
             labels[image] = file
+        elif nearest and is_ruled and nearest.lost:
+            raise InputError(f"{nearest.file}: {nearest.lost[0]} leads nowhere, and no other path leads to {file}")
         elif is_ruled or image in listers:
             folder.notes["label files left out, as the YAML file does not lead to them"].append(str(file))
         else:
@@ -94,7 +101,7 @@ def _descriptions(folder: Folder) -> list[Description]:
             continue
         if "kpt_shape" in values:
             raise InputError(f"{file}: describes key points; export rotated boxes, as YOLO-OBB, or polygons")
-        descriptions.append(Description(file, _names(file, values), _splits(folder, file, values)))
+        descriptions.append(_describe(folder, file, values))
     if folder.is_yaml and descriptions[0].names:
         return descriptions
     files = [file for file in folder.files if file.name.casefold() in _NAMES_FILES]
@@ -200,7 +207,7 @@ def _entries(file: Path, key: str, value: Any) -> list[str]:
     return [entry.replace("\\", "/") for entry in entries if entry not in ("", "~", "null", "None")]
 
 
-def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, str]:
+def _describe(folder: Folder, file: Path, values: dict[str, Any]) -> Description:
     """An image that is listed twice is held out. A val that only repeats train counts as no val."""
     values = {"val": values.get("validation", "")} | values
     entries = {split: _entries(file, split, values.get(split, "")) for split in ("train", "test", "val")}
@@ -211,11 +218,13 @@ def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, st
     every = [entry for listed in entries.values() for entry in listed]
     root = next((root for root in roots if any(_find(entry, [root]) for entry in every)), here)
     images: dict[str, list[Path]] = {split: [] for split in entries}
+    lost: list[str] = []
     for split, listed in entries.items():
         for entry in listed:
             found = _find(entry, [root])
             if found is None:
                 folder.notes["paths in a YAML file that lead nowhere"].append(f"{file}: {split}: {entry}")
+                lost += [f"'{split}: {entry}'"] * (split != "test")
             elif found.resolve() in here.resolve().parents:
                 raise InputError(
                     f"{file}: {split!r} leads to {found.resolve()}, above the data set; name a folder of images"
@@ -232,7 +241,8 @@ def _splits(folder: Folder, file: Path, values: dict[str, Any]) -> dict[Path, st
     folder.notes["images listed in train and held out too, so not trained on"] += [
         str(image) for image in images["train"] if image in held_out
     ]
-    return {image: split if held_out else NO_SPLIT for split, listed in images.items() for image in listed}
+    splits = {image: split if held_out else NO_SPLIT for split, listed in images.items() for image in listed}
+    return Description(file, _names(file, values), splits, lost)
 
 
 def _listed(folder: Folder, file: Path, root: Path) -> list[Path]:

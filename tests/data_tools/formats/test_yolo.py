@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from data_tools.errors import InputError
-from tests.labels import BOX, CORNERS, assert_boxes, lay_out, notes, outline, read, yolo_row
+from tests.labels import BOX, CORNERS, DOTA_ROW, assert_boxes, lay_out, notes, outline, read, voc, yolo_row
 
 
 def export(root, **splits):
@@ -135,6 +135,24 @@ def test_two_files_of_names_need_one_to_be_named(tmp_path, other):
     assert read(tmp_path, images, files, "data.yaml").classes == ("ship",)
     with pytest.raises(InputError, match=r"data\.yaml calls class 0 'ship', but .* calls it 'person'"):
         read(tmp_path)
+
+
+def test_a_misspelt_split_is_refused_but_an_absent_one_is_named(tmp_path):
+    text = {"data.yaml": "train: images/train\nval: images/vall\nnames: [ship]"}
+    images, files = export("", train="a")
+    assert list(notes(read(tmp_path, images, files | text))) == ["paths in a YAML file that lead nowhere"]
+    with pytest.raises(InputError, match=r"'val: images/vall' leads nowhere, and no other path leads to .*b\.txt"):
+        read(tmp_path, *export("", val="b"))
+
+
+def test_an_image_labelled_in_another_format_is_not_background(tmp_path):
+    source = read(tmp_path, "a.png b.png c.png", {"a.txt": yolo_row(), "b.xml": voc()}, format="yolo")
+    assert outline(source, tmp_path) == {"a.png": "0", "c.png": ""}
+
+
+def test_ultralytics_copy_of_dota_keeps_the_original_labels_beside_its_own(tmp_path):
+    images, files = export("", train="a")
+    assert read(tmp_path, images, files | {"labels/train_original/a.txt": DOTA_ROW}).formats == ("yolo",)
 
 
 def test_names_are_text(tmp_path):
