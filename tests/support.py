@@ -35,6 +35,19 @@ def random_boxes(seed, count, extent=200.0, longest=80.0):
     return np.column_stack([random.uniform(0, extent, (count, 2)), lengths, widths, random.uniform(-90, 90, count)])
 
 
+def pointing(rows):
+    """The corners of (cx, cy, length along the heading, breadth, heading) rows, clockwise from the front's left end."""
+    x, y, length, breadth, heading = np.array(rows, float).T[..., None]
+    corners = length * [1, 1, -1, -1] / 2 + 1j * breadth * [-1, 1, 1, -1] / 2
+    points = x + 1j * y + corners * np.exp(1j * np.radians(heading))
+    return np.stack([points.real, points.imag], -1)
+
+
+def turn_between(first, second):
+    """In degrees, from 0 to 180."""
+    return np.abs((np.subtract(first, second) + 180) % 360 - 180)
+
+
 def plain_iou(first, second):
     """Of two corner arrays, with nothing but Shapely."""
     first, second = shapely.Polygon(first), shapely.Polygon(second)

@@ -4,6 +4,8 @@ import errno
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,3 +84,30 @@ def test_two_conversions_into_one_folder_are_refused(tmp_path, command):
     write_scenes(tmp_path / "in", {"train": range(1)}, 96, 96)
     with filelock.FileLock(tmp_path / "out" / ".tfrsdet" / "lock"):
         assert "another process is converting" in command("convert", tmp_path / "in", "--out", tmp_path / "out").err
+
+
+INTERRUPTED_IMPORT = """
+import os, signal, sys
+
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == module:
+            try:
+                os.kill(os.getpid(), signal.SIGINT)
+                sum(range(1000))
+            except KeyboardInterrupt:
+                raise ImportError("as an extension module reports it")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+module = sys.argv.pop(1)
+sys.meta_path.insert(0, Interrupting())
+from tfrsdet.__main__ import run
+sys.exit(run())
+"""
+
+
+@pytest.mark.parametrize("module", ["absl", "tfrsdet.cli.train", "numpy"])
+def test_ctrl_c_during_an_import_prints_nothing(tmp_path, module):
+    words = [sys.executable, "-c", INTERRUPTED_IMPORT, module, "predict", tmp_path, "--out", tmp_path / "out"]
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "")

@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from data_tools.errors import InputError
+from tests.evaluation import devkit_fixture
 from tests.support import detections, plain_iou, random_boxes, scene_of, write
 from tfrsdet.evaluation.scores import ap_voc07, score
 
@@ -74,6 +75,18 @@ def test_unmerged_tiles_are_recognised(tmp_path, command):
     write(tmp_path / "labels" / "P1.txt", "0 0 9 0 9 9 0 9 ship 0")
     write(tmp_path / "found" / "Task1_ship.txt", "P1__1__0___0 0.9 0 0 9 0 9 9 0 9")
     assert "run tfrsdet merge first" in command("evaluate", tmp_path / "labels", "--detections", tmp_path / "found").err
+
+
+@pytest.mark.parametrize("iou", [0.1, 0.7])
+def test_drawn_results_merge_and_score_as_in_the_devkit(tmp_path, command, iou):
+    devkit_fixture.write_fixture(tmp_path)
+    assert command("merge", tmp_path / "tiles", "--plain", "--iou", iou, "--out", tmp_path / "merged").status == 0
+    ours = json.loads(command("evaluate", tmp_path / "labelTxt", "--detections", tmp_path / "merged", "--json").out)
+    devkit = json.loads(devkit_fixture.FIGURES.read_text())
+    for name in devkit_fixture.CLASSES:
+        figures = ours["per_class"][name] | devkit_fixture.kept_scores(tmp_path / "merged" / f"Task1_{name}.txt")
+        expected = devkit[f"{name} {iou}"]
+        assert {key: figures[key] for key in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_real_results_equal_the_devkits(real_data, command):

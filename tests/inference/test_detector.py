@@ -72,6 +72,19 @@ def test_a_georeferenced_scene_is_brought_to_the_models_resolution(tmp_path, cap
     assert ("too coarse" in caplog.text) == warns
 
 
+@pytest.mark.parametrize(("metres", "side"), [(0.05, 100), (0.1, 200), (0.3, 200), (0.4, 200), (1, 500)])
+def test_only_a_scene_outside_the_models_range_of_resolutions_is_resampled(tmp_path, metres, side):
+    predict = PredictSettings(tile=64, overlap=8, reduced=0.4, resolutions=(0.1, 0.4))
+    changes = {"framing": Framing(mode="tile", size=100, overlap=25), "scale": 1, "predict": predict}
+    transform = from_origin(500_000, 5_700_000, metres, metres)
+    with Raster(write_raster(tmp_path / "a.tif", PIXELS[:200, :200], crs=UTM["crs"], transform=transform)) as raster:
+        grids, alone = (
+            plan_grids(raster, RESIZING.model_copy(update=changes), Search(zooms=zooms)) for zooms in (None, (1,))
+        )
+    assert [grid.size[0] for grid in grids] == [side, 0.4 * side]
+    assert (grids[0].tile, grids[0].overlap, alone) == (64, 8, grids[:1])
+
+
 def test_a_file_and_its_array_give_the_same_boxes(detector, tmp_path):
     found = detector.predict(PIXELS)
     assert ap(found) > 0.8

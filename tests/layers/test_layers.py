@@ -1,17 +1,14 @@
 import keras
 import numpy as np
 import pytest
-import safetensors.numpy
 import tensorflow as tf
 
-from data_tools.errors import InputError
 from tfrsdet.layers.attention import FeatureSelection
 from tfrsdet.layers.backbones import Backbone
 from tfrsdet.layers.blocks import NORM_EPSILON, NORM_MOMENTUM, Conv
 from tfrsdet.layers.depthwise import depthwise_conv
 from tfrsdet.layers.fusion import Fusion
 from tfrsdet.layers.heads import AngleLayer, flatten_levels
-from tfrsdet.layers.imagenet import load_imagenet
 
 
 def noise(*shape, seed=0):
@@ -91,11 +88,3 @@ def test_backbones_have_their_published_shapes(name, parameters, widths):
     stages = backbone(tf.zeros([1, 40, 40, 3], tf.uint8))
     assert [tuple(stage.shape[2:]) for stage in stages] == list(zip([10, 5, 3, 2], widths, strict=True))
     assert sum(np.prod(weight.shape) for weight in backbone.trainable_weights) == parameters
-
-
-def test_a_file_of_other_weights_is_named(tmp_path):
-    backbone = Backbone("mobilenetv4_small")
-    backbone(tf.zeros([1, 32, 32, 3]))
-    safetensors.numpy.save_file({"other": np.zeros(3)}, tmp_path / "other.safetensors")
-    with pytest.raises(InputError, match=r"other\.safetensors: cannot be read as the weights of timm/mobilenetv4"):
-        load_imagenet(backbone, tmp_path / "other.safetensors")

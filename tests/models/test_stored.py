@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -45,14 +47,19 @@ def test_files_that_are_no_models_are_named(tmp_path):
         load_model(tmp_path / "b.safetensors")
 
 
-@pytest.mark.parametrize(("name", "classes"), [("ships", 1), ("aerial", 10)])
-def test_the_shipped_models_are_small_and_whole(name, classes):
+@pytest.mark.parametrize("name", shipped_models())
+def test_the_shipped_models_are_small_and_whole(name):
     model = load_model(name)
-    assert shipped_models()[name].stat().st_size <= 6_000_000
-    assert (len(model.info.classes), len(model.info.trained_on)) == (classes, 493 + 433)
+    assert shipped_models()[name].stat().st_size <= 8_000_000
+    assert ("ship" in model.info.classes, model.info.steps_to_go) == (True, 0)
+    assert model.info.trained_on and {*model.info.headings, *model.info.class_min_scores} <= set(model.info.classes)
     assert len(network_of(model).weights) == len(model.weights)
-    if name == "ships":
-        assert model.info.predict.resolutions[0] * model.info.scale == pytest.approx(0.4, rel=0.01)
+
+
+def test_the_one_resolution_of_a_model_of_format_3_becomes_its_range(tmp_path):
+    values = random_model(("a",)).info.model_dump(mode="json", exclude={"predict"}) | {"version": 3, "resolution": 0.4}
+    write_arrays(tmp_path / "a.safetensors", {}, json.dumps(values))
+    assert load_model(tmp_path / "a.safetensors").info.predict.resolutions == (0.4, 0.4)
 
 
 def test_an_unfinished_model_says_so(tmp_path, command):

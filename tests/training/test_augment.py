@@ -5,8 +5,9 @@ import tensorflow as tf
 from data_tools.boxes import from_polygons, to_polygons
 from data_tools.drawing import fill_polygon
 from data_tools.framing import FILL
+from tests.support import pointing, turn_between
 from tfrsdet.settings import AugmentSettings
-from tfrsdet.training.augment import Picture, augment, draw_view
+from tfrsdet.training.augment import Picture, View, augment, draw_view
 from tfrsdet.training.order import ANY_CLASS, PANE_DRAWS
 from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
@@ -53,6 +54,23 @@ def test_a_heading_follows_the_front(seed):
     pixels, boxes, headings = view_of(image, [[80, 55, 60, 20, 0]], AugmentSettings(colour=0), 224, seed, headings=True)
     x, y = moments_box(pixels)[:2] - boxes[0, :2]
     assert headings[0] == pytest.approx(np.degrees(np.arctan2(y, x)) % 360, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_headings_move_as_their_corners_do(seed):
+    random = np.random.default_rng(seed)
+    rows = np.column_stack(
+        [random.uniform(80, 120, (20, 2)), random.uniform(5, 30, (20, 2)), random.uniform(0, 360, 20)]
+    )
+    corners, mirror, degrees = pointing(rows), (1, -1)[seed % 2], random.uniform(0, 360)
+    boxes, headings = (tf.constant(field, tf.float32) for field in (from_polygons(corners), rows[:, 4]))
+    targets = Targets(boxes, tf.zeros(20, tf.int32), headings)
+    picture = Picture(tf.zeros([200, 200, 3], tf.uint8), tf.constant([200.0, 200]), targets, tf.ones(20), 1.0)
+    view = View(*(tf.constant(value, tf.float32) for value in ([100, 100], 0.8, degrees, mirror)))
+    moved = augment(picture, view, tf.zeros(PANE_DRAWS), STILL, 128, tf.constant([0.0, 0, 128, 128]))[1]
+    points = 0.8 * ((corners[..., 0] - 100) * mirror + 1j * (corners[..., 1] - 100)) * np.exp(1j * np.radians(degrees))
+    np.testing.assert_allclose(moved.boxes.numpy()[:, :2] @ [1, 1j], points.mean(1) + 64 + 64j, atol=1e-3)
+    assert turn_between(moved.headings, np.angle(points[:, :2].mean(1) - points.mean(1), deg=True)).max() < 1e-2
 
 
 def test_no_change_is_exact_and_keeps_an_overhang():

@@ -32,6 +32,18 @@ def test_every_balanced_batch_has_every_class_about_equally(size):
         assert size // 5 <= min(counts) >= max(counts) - 1
 
 
+@pytest.mark.parametrize(("balance", "shares"), [(1, [1, 1, 1]), (0.5, [9, 3, 1]), (0.75, [3, 2, 1])])
+def test_a_balance_gives_classes_turns_by_a_power_of_their_samples(balance, shares):
+    labels = [np.array(held, int) for held in [[0]] * 81 + [[1]] * 9 + [[2], [], []]]
+    order, count = Order(labels, balance, 0), 8 * 81 * sum(shares)
+    picks = [order[position] for position in range(count)]
+    counts = Counter(pick.label for pick in picks)
+    assert [counts[label] for label in range(3)] == [7 * 81 * share for share in shares]
+    assert sum(not len(labels[pick.sample]) for pick in picks) == count / 8
+    # Within a class, every sample gets as many turns.
+    assert set(Counter(pick.sample for pick in picks if pick.label == 0).values()) == {7 * shares[0]}
+
+
 @pytest.mark.parametrize("cover", [0, 0.3, 0.8, 1])
 def test_clouds_cover_what_they_are_asked_to(cover):
     opacity = cloud_opacity(tf.constant([300, 500]), cover, tf.constant([3, 0])).numpy()

@@ -68,7 +68,7 @@ class Backbone(Block):
 
     def convolutions(self) -> list[Conv]:
         """Every layer that has weights."""
-        return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
+        return [convolution for stage in self.stages for convolution in _convolutions_in(stage)]
 
     def freeze(self, stages: int, norm: bool) -> None:
         """Stops training the first ``stages``, of which the stem is one, and all batch norm if ``norm``."""
@@ -76,6 +76,14 @@ class Backbone(Block):
             stage.trainable = False
         for convolution in self.convolutions() if norm else ():
             convolution.freeze_norm()
+
+
+def _convolutions_in(layer: keras.layers.Layer | None) -> list[Conv]:
+    if isinstance(layer, Chain):
+        return [convolution for link in layer.links for convolution in _convolutions_in(link)]
+    if isinstance(layer, Residual):
+        return _convolutions_in(layer.branch) + _convolutions_in(layer.projection)
+    return [layer] if isinstance(layer, Conv) else []
 
 
 def _resnet(depths: Sequence[int], bottleneck: bool) -> Iterator[list[keras.layers.Layer]]:
