@@ -1,22 +1,18 @@
-"""Which bands of a raster are red, green and blue, and how deep values become 8 bits."""
+"""Which bands of a raster are red, green and blue."""
 
-from typing import Any
+import re
 
-import numpy as np
-from numpy.typing import NDArray
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
-from data_tools.boxes import Pixels
 from data_tools.errors import InputError
 from data_tools.framing import Colouring
 
 _COLOURS = ("red", "green", "blue")
-
-
-def data_bands(dataset: DatasetReader) -> list[int]:
-    """The bands that are not alpha, counted from 1."""
-    return [band for band, meaning in enumerate(dataset.colorinterp, 1) if meaning != ColorInterp.alpha]
+# "Red edge", "near infra-red" and "coastal blue" are not the colours that they mention.
+_OTHER_LIGHT = frozenset({"edge", "infra", "near", "far", "coastal", "deep", "ultra"})
+# Sentinel-2 and Landsat 8 and 9 number red, green and blue 4, 3 and 2.
+_NUMBERED = re.compile(r"(?:.*[^a-z])?b(0?\d)(?:[^a-z\d].*)?")
 
 
 def choose_bands(dataset: DatasetReader, colouring: Colouring, name: str) -> list[int]:
@@ -28,10 +24,10 @@ def choose_bands(dataset: DatasetReader, colouring: Colouring, name: str) -> lis
         return list(colouring.bands)
     # Writers tag the first three bands as RGB by default, so names that someone chose come first.
     described = [(text or "").casefold() for text in dataset.descriptions]
-    for names in (described, [meaning.name for meaning in dataset.colorinterp]):
-        if set(_COLOURS) <= set(names):
-            return [names.index(colour) + 1 for colour in _COLOURS]
-    bands = data_bands(dataset)
+    tagged = [meaning.name for meaning in dataset.colorinterp]
+    if named := _by_colour(described) or _by_number(described) or _by_colour(tagged):
+        return named
+    bands = [band for band, meaning in enumerate(dataset.colorinterp, 1) if meaning != ColorInterp.alpha]
     if len(bands) not in (1, 3):
         raise InputError(
             f"{name}: has {len(bands)} bands and does not say which are red, green and blue; "
@@ -40,24 +36,25 @@ def choose_bands(dataset: DatasetReader, colouring: Colouring, name: str) -> lis
     return bands
 
 
-def stretch_limits(values: NDArray[Any], percentiles: tuple[float, float]) -> tuple[float, float]:
-    """The values of one band that become 0 and 255, from a sample of its valid pixels."""
-    values = values.astype(np.float64)
-    least, most = (values.min(), values.max()) if values.size else (0.0, 0.0)
-    if least == most:
-        return least, least + 1
-    # Each limit ignores the opposite extreme, which may be a black border or a burnt-out cloud over most of the scene.
-    low = np.percentile(values[values < most], percentiles[0])
-    high = np.percentile(values[values > least], percentiles[1])
-    # On open water the percentiles span only noise; a range as wide as the typical value leaves room for what floats.
-    high = max(high, min(most, low + np.median(values)))
-    return (float(low), float(high)) if high > low else (least, most)
+def _by_colour(names: list[str]) -> list[int]:
+    """By names such as ``Red``, ``B04 (red)`` or ``R``. Of ``green`` and ``green_i``, the plainer is taken."""
+    words = [re.findall("[a-z]+", name) for name in names]
+    bands = []
+    for colour in _COLOURS:
+        matches = [
+            (len(words[index]), index + 1)
+            for index, name in enumerate(names)
+            if name == colour[0] or (colour in words[index] and _OTHER_LIGHT.isdisjoint(words[index]))
+        ]
+        if not matches:
+            return []
+        bands.append(min(matches)[1])
+    return bands if len(set(bands)) == 3 else []
 
 
-def to_8_bits(values: NDArray[Any], limits: tuple[float, float]) -> Pixels:
-    """Maps the limits linearly to 0 and 255. NaN becomes 0."""
-    low, high = limits
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = (values - np.float32(low)) * np.float32(255 / (high - low)) + 0.5
-    pixels: Pixels = np.fmin(np.fmax(scaled, 0, out=scaled), 255, out=scaled).astype(np.uint8)
-    return pixels
+def _by_number(names: list[str]) -> list[int]:
+    """By names such as ``B04`` or ``SR_B4``. ``B1`` to ``B4`` may only count the bands, and say nothing."""
+    numbers = [int(match[1]) if (match := _NUMBERED.fullmatch(name)) else None for name in names]
+    if 1 in numbers or not {2, 3, 4} <= set(numbers):
+        return []
+    return [numbers.index(number) + 1 for number in (4, 3, 2)]

@@ -19,7 +19,7 @@ class Colouring(pydantic.BaseModel, frozen=True):
     Attributes:
         bands: Red, green and blue, or one band for grey, counted from 1. By default the raster says which they are.
         band_counts: If any, ``bands`` applies only to rasters that have one of these numbers of bands.
-        stretch: The percentiles that become 0 and 255 in a raster that is not 8-bit.
+        stretch: The percentiles of the clear ground that become 0 and 255 in a raster that is not 8-bit.
     """
 
     bands: tuple[int, ...] | None = None

@@ -7,6 +7,7 @@ MOST_PIXELS = 40_000_000_000
 # Of an image that cannot be read in strips, and of one block of a file, such as a TIFF that is a single strip.
 WHOLE_PIXELS, BLOCK_BYTES = 500_000_000, 2_000_000_000
 LARGEST_TILE = 8192
+MOST_PAGES = 1000
 
 OBJECTS_IN_AN_IMAGE, FEATURES_IN_A_LAYER = 500_000, 5_000_000
 MOST_CLASSES = 10_000

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_tools import ledger
 from data_tools.errors import InputError
+from data_tools.urls import Url, path_or_url
 
 IMAGE_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".ntf", ".img"})
 PICTURE_SUFFIX, CLASS_PNG_SUFFIX, CLASS_TIFF_SUFFIX = _OURS = ".boxes.jpg", ".classes.png", ".classes.tif"
@@ -45,10 +46,16 @@ def only_images(files: Iterable[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith(_OURS)]
 
 
-def find_images(paths: Sequence[Path]) -> list[Path]:
-    """The named files and the images below the named folders, as absolute paths, each once."""
-    images: list[Path] = []
-    for path in paths:
+def find_images(sources: Sequence[str | os.PathLike[str]]) -> list[Path | Url]:
+    """The named URLs and files, and the images below the named folders, each once. Paths are absolute."""
+    images: list[Path | Url] = []
+    urls: dict[str, Url] = {}
+    for path in map(path_or_url, sources):
+        if isinstance(path, Url):
+            if urls.setdefault(str(path), path) != path:
+                raise InputError(f"{path}: two URLs differ only in their queries; predict each into its own folder")
+            images.append(path)
+            continue
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         found = only_images(_walk(path)) if path.is_dir() else [path]
@@ -58,7 +65,7 @@ def find_images(paths: Sequence[Path]) -> list[Path]:
         images += (image.parent.resolve() / image.name for image in found)
     for image in images:
         if re.search("[\udc80-\udcff]", str(image)):
-            raise InputError(f"{os.fsencode(image)!r}: the name is not UTF-8, which GDAL needs; rename it")
+            raise InputError(f"{os.fsencode(str(image))!r}: the name is not UTF-8, which GDAL needs; rename it")
     return list(dict.fromkeys(images))
 
 

@@ -66,7 +66,7 @@ def _groups(scenes: Sequence[_Placed]) -> list[list[_Placed]]:
     """Images of the same ground belong together: tiles or Roboflow's copies of one image, and overlapping scenes."""
     originals: dict[str, int] = {}
     links = [(index, originals.setdefault(_original(each.scene.name), index)) for index, each in enumerate(scenes)]
-    footprints = np.array([each.place and _footprint(each.size, each.place) for each in scenes], object)
+    footprints = np.array([each.place and each.place.footprint(each.size, WGS84) for each in scenes], object)
     first, second = shapely.STRtree(footprints).query(footprints, "intersects")
     shared = shapely.area(shapely.intersection(footprints[first], footprints[second]))
     overlapping = shared > 1e-4 * shapely.area(footprints[first])
@@ -90,10 +90,6 @@ def _groups(scenes: Sequence[_Placed]) -> list[list[_Placed]]:
 def _original(name: str) -> str:
     name = re.sub(r"(_[a-z]{3,4})?\.rf\.\w+$", "", name, flags=re.IGNORECASE)
     return (locate_tile(name) or (name,))[0]
-
-
-def _footprint(size: tuple[int, int], place: Georeference) -> shapely.Geometry:
-    return shapely.transform(shapely.box(0, 0, *size), place.to_lonlat).convex_hull
 
 
 def _by_scene(groups: Sequence[Sequence[_Placed]], share: float) -> set[str]:

@@ -50,7 +50,7 @@ class _Layer:
 
     def on(self, raster: Raster, place: Georeference, clip: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
         """The indices of the polygons that touch a raster, and those polygons in its pixels."""
-        footprint = _footprint(raster.size, place, self.crs)
+        footprint = place.footprint(raster.size, self.crs)
         indices = np.sort(self.tree.query(footprint, "intersects"))
         shapes = self.shapes[indices]
         if clip:
@@ -99,11 +99,6 @@ def _is_area(folder: Folder, file: Path) -> bool:
     return bool(_AREA_NAME.fullmatch(file.stem) or (folder.options.area and file.samefile(folder.options.area)))
 
 
-def _footprint(size: tuple[int, int], place: Georeference, crs: CRS) -> shapely.Geometry:
-    frame = shapely.segmentize(shapely.box(0, 0, *size), max(size) / 16)
-    return shapely.make_valid(shapely.transform(frame, lambda points: reproject(place.to_map(points), place.crs, crs)))
-
-
 def _reaches(folder: Folder, layers: list[_Layer]) -> list[Reach]:
     places = {}
     for image in folder.images:
@@ -112,7 +107,7 @@ def _reaches(folder: Folder, layers: list[_Layer]) -> list[Reach]:
                 places[image] = raster.size, raster.georeference
     images, reaches = list(places), []
     trees = {
-        crs: shapely.STRtree([_footprint(*each, crs) for each in places.values()])
+        crs: shapely.STRtree([place.footprint(size, crs) for size, place in places.values()])
         for crs in {layer.crs for layer in layers}
     }
     for layer in layers:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import shapely
-import shapely.affinity
 import shapely.geometry
 from numpy.typing import NDArray
 
 from data_tools.boxes import Floats
 from data_tools.detections import Detections
-from data_tools.georeference import Georeference, metres_between
+from data_tools.georeference import Georeference, cut_at_antimeridian, metres_between
 
 
 def ground_measures(found: Detections, lonlat: Floats) -> dict[str, Floats]:
@@ -55,20 +54,16 @@ def to_geojson(found: Detections, place: Georeference) -> str:
 
 
 def _geometry(ring: Floats) -> dict[str, Any]:
-    longitudes = (ring[:, 0] + 180) % 360 - 180
-    crosses = np.ptp(longitudes) > 180
-    shape = shapely.Polygon(np.column_stack([longitudes % 360 if crosses else longitudes, ring[:, 1]]).round(8))
-    if crosses:
-        west, east = (shapely.clip_by_rect(shape, start, -90, start + 180, 90) for start in (0, 180))
-        shape = shapely.MultiPolygon([west, shapely.affinity.translate(east, -360)])
-    return dict(shapely.geometry.mapping(shapely.orient_polygons(shape)))
+    return dict(shapely.geometry.mapping(shapely.orient_polygons(cut_at_antimeridian(ring.round(8)))))
 
 
 def to_geopackage(found: Detections, place: Georeference) -> bytes:
     """One polygon layer, ``detections``."""
     import pyogrio.raw  # A second copy of GDAL, which only this format needs.
 
-    shapes = shapely.orient_polygons(shapely.polygons(place.to_map(found.polygons)))
+    rings = place.to_map(found.polygons)
+    past_180 = place.crs.is_geographic and (np.abs(rings[..., 0]) > 180).any()
+    shapes = shapely.orient_polygons(list(map(cut_at_antimeridian, rings)) if past_180 else shapely.polygons(rings))
     columns = _attributes(found, place.to_lonlat(found.polygons))
     buffer = io.BytesIO()
     pyogrio.raw.write(
@@ -78,7 +73,8 @@ def to_geopackage(found: Detections, place: Georeference) -> bytes:
         list(columns),
         layer="detections",
         driver="GPKG",
-        geometry_type="Polygon",
+        geometry_type="MultiPolygon" if past_180 else "Polygon",
+        promote_to_multi=bool(past_180),
         crs=place.crs.to_wkt(),
         dataset_options={"VERSION": "1.2"},  # Which the GDAL of any QGIS still in use opens without a warning.
     )

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+from PIL import Image, ImageOps
 from rasterio.enums import ColorInterp
+from rasterio.vrt import WarpedVRT
 
-from data_tools import rasters
+from data_tools import pieces
 from data_tools.errors import InputError
 from data_tools.framing import FILL, Colouring
 from data_tools.rasters import Raster, resize
@@ -47,27 +49,14 @@ def test_grey_and_palette(tmp_path):
     assert read(path).tolist() == [[[10, 20, 30], [200, 100, 0], [FILL] * 3]]
 
 
-def test_deep_pixels_are_well_spread(tmp_path):
-    values = np.tile(np.array([0, 300, 2047], np.uint16), (30, 10))
-    assert read(write_raster(tmp_path / "deep.tif", values))[0, :3, 0].tolist() == [0, 37, 255]
-
-
 def test_one_scaling_for_the_whole_scene(tmp_path, monkeypatch):
-    monkeypatch.setattr(rasters, "STRIP_PIXELS", 500)
+    monkeypatch.setattr(pieces, "STRIP_PIXELS", 500)
     values = np.linspace(100, 4000, 200).astype(np.uint16)[:, None].repeat(50, 1)
     values[:, 0] = 2050
     with Raster(write_raster(tmp_path / "ramp.tif", values)) as raster:
         strips = list(raster.strips(raster.size))
     assert len(strips) == 20
     assert set(np.concatenate(strips)[:, 0].ravel().tolist()) <= {127, 128}
-
-
-def test_open_water_is_not_stretched_into_noise(tmp_path):
-    sea = np.random.default_rng(0).normal(300, 5, (500, 500)).astype(np.uint16)
-    sea[:5, :20] = 1500
-    pixels = read(write_raster(tmp_path / "sea.tif", sea))
-    assert pixels[10:].std() < 6
-    assert pixels[0, 0, 0] == 255
 
 
 @pytest.mark.parametrize("gap", ["alpha", "mask", "nodata", "nan", "undeclared"])
@@ -132,7 +121,7 @@ def test_exif_orientation_is_applied_as_opencv_does(tmp_path, orientation):
 
 @pytest.mark.parametrize("size", [(53, 40), (300, 225)])
 def test_resampled_strips_have_no_seams(monkeypatch, size):
-    monkeypatch.setattr(rasters, "STRIP_PIXELS", 2000)
+    monkeypatch.setattr(pieces, "STRIP_PIXELS", 2000)
     with Raster(RGB) as raster:
         strips = list(raster.strips(size))
     assert len(strips) > 3
@@ -175,3 +164,111 @@ def test_a_photograph_reads_as_gdal_reads_it(tmp_path, monkeypatch, suffix, tole
     assert (fast[0], plain[0]) == (False, True)
     assert np.abs(fast[1] - plain[1]).mean() <= tolerance
     assert np.abs(fast[2].astype(int) - plain[2]).mean() <= tolerance + 1
+
+
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [
+        (["B02 (blue)", "B03 (green)", "B04 (red)"], [2, 1, 0]),
+        (["coastal_blue", "blue", "green_i", "green", "yellow", "red edge", "red", "near infra-red"], [6, 3, 1]),
+        (["NIR", "G", "B", "R"], [3, 1, 2]),
+        (["B02", "B03", "B04", "B08"], [2, 1, 0]),
+        (["SR_B4", "SR_B2", "SR_B3"], [0, 2, 1]),
+        (["b1", "b2", "b3", "b4"], [0, 1, 2]),
+    ],
+)
+def test_band_descriptions_as_providers_write_them(tmp_path, names, order):
+    path = write_raster(tmp_path / "a.tif", np.arange(1, len(names) + 1, dtype=np.uint8).reshape(1, 1, -1))
+    with rasterio.open(path, "r+") as file:
+        file.descriptions = names
+    assert (read(path)[0, 0] - 1).tolist() == order
+
+
+def test_pages_are_bands_and_a_thumbnail_is_not(tmp_path):
+    pages = [Image.fromarray(band) for band in (*RGB.transpose(2, 0, 1)[::-1], RGB[..., 0] // 2)]
+    pages[0].save(path := tmp_path / "a & b.tiff", save_all=True, append_images=pages[1:])
+    with pytest.raises(InputError, match=r"has 4 bands.*--bands"):
+        read(path)
+    np.testing.assert_array_equal(read(path, bands=(3, 2, 1)), RGB)
+    Image.fromarray(RGB).save(path, save_all=True, append_images=[Image.fromarray(RGB[::4, ::4])])
+    np.testing.assert_array_equal(read(path), RGB)
+
+
+@pytest.mark.parametrize(("driver", "bits"), [("GTiff", 4), ("GTiff", 2), ("GTiff", 1), ("PNG", 4), ("PNG", 1)])
+def test_few_bits_span_the_full_range(tmp_path, driver, bits):
+    levels = np.arange(2**bits, dtype=np.uint8)[None]
+    pixels = read(write_raster(tmp_path / "a", levels, driver, nbits=bits))
+    np.testing.assert_array_equal(pixels[..., 1], levels * (255 // (2**bits - 1)))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "webp"])
+@pytest.mark.parametrize("orientation", [3, 5, 6, 8])
+def test_the_orientation_tag_of_other_formats_is_applied_as_pillow_does(tmp_path, suffix, orientation):
+    image = Image.fromarray(RGB)
+    image.getexif()[274] = orientation
+    image.save(path := tmp_path / f"a.{suffix}", exif=image.getexif(), lossless=True)
+    shown = ImageOps.exif_transpose(image)
+    with Raster(path) as raster:
+        assert raster.size == shown.size
+        np.testing.assert_array_equal(np.concatenate(list(raster.strips(raster.size))), shown)
+    np.testing.assert_array_equal(read(image), shown)
+
+
+@pytest.mark.parametrize("marker", [b"\xff\xdb", b"\xff\xda", b"\xff\xd9"])
+@pytest.mark.parametrize("pixels", [RGB, RGB[..., 0]], ids=["colour", "grey"])
+def test_stray_bytes_in_a_jpeg_are_passed_over_unless_it_is_cut_short(tmp_path, marker, pixels):
+    clean = cv2.imencode(".jpg", pixels)[1].tobytes()
+    stray = clean.replace(marker, bytes(20) + marker, 1)
+    np.testing.assert_array_equal(read(write(tmp_path / "a.jpg", stray)), read(write(tmp_path / "b.jpg", clean)))
+    with pytest.raises(InputError, match="cannot be read"):
+        read(write(tmp_path / "cut.jpg", stray[:-300]))
+
+
+@pytest.mark.parametrize(("driver", "suffix"), [("COG", "tif"), ("JP2OpenJPEG", "jp2"), ("WEBP", "webp")])
+@pytest.mark.parametrize("kept", [0.02, 0.9])
+def test_a_download_that_was_cut_short_is_refused(tmp_path, driver, suffix, kept):
+    rasterio.shutil.copy(write_picture(tmp_path / "a.png", 600, 600), whole := tmp_path / f"whole.{suffix}", driver)
+    content = whole.read_bytes()
+    with pytest.raises(InputError, match=rf"cut\.{suffix}: cannot be read"):
+        read(write(tmp_path / f"cut.{suffix}", content[: int(len(content) * kept)]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.longdouble, ">u2", np.int64])
+def test_arrays_of_any_numbers(dtype):
+    np.testing.assert_allclose(read(RGB.astype(dtype)), read(RGB.astype(np.float32)), atol=1)
+
+
+def test_bands_may_come_first_and_be_masked():
+    bands = RGB.transpose(2, 0, 1)
+    np.testing.assert_array_equal(read(bands), RGB)
+    np.testing.assert_array_equal(read(bands[:1]), RGB[..., [0, 0, 0]])
+    hidden = np.broadcast_to(np.arange(120) < 7, bands.shape)
+    np.testing.assert_array_equal(read(np.ma.array(bands, mask=hidden)), np.where(hidden[0, ..., None], FILL, RGB))
+    for wrong in (bands[None], np.zeros((50, 50, 50)), None, np.zeros((0, 9, 3))):
+        with pytest.raises(InputError, match="expected an image"):
+            read(wrong)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1", "CMYK", "YCbCr"])
+def test_a_pil_image_of_any_mode(mode):
+    image = Image.fromarray(RGB).convert(mode)
+    np.testing.assert_array_equal(read(image), image.convert("RGB"))
+
+
+def test_an_open_dataset_keeps_its_place_and_stays_open(tmp_path):
+    with rasterio.open(write_raster(tmp_path / "a.tif", RGB, **UTM)) as dataset:
+        with Raster(dataset) as raster:
+            np.testing.assert_array_equal(raster.read(), RGB)
+            assert raster.georeference.to_map(np.array([2.0, 4])).tolist() == [500_001, 5_699_998]
+        with WarpedVRT(dataset, crs="EPSG:3857") as warped, Raster(warped) as raster:
+            assert (raster.georeference.crs, raster.read().shape[:2]) == ("EPSG:3857", warped.shape)
+        assert not dataset.closed
+    with pytest.raises(InputError, match="closed"):
+        read(dataset)
+
+
+@pytest.mark.parametrize("size", [(120, 90), (53, 40), (300, 225)])
+def test_bounds_are_a_part_of_the_whole(size):
+    with Raster(RGB) as raster:
+        whole, part = (np.concatenate(list(raster.strips(size, bounds))) for bounds in (None, (11, 7, 50, 33)))
+    np.testing.assert_allclose(part, whole[7:33, 11:50], atol=1)

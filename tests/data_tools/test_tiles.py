@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from data_tools import rasters
+from data_tools import pieces
 from data_tools.boxes import to_polygons
 from data_tools.rasters import Raster
 from data_tools.tiles import Grid, ObjectCutter, Tile
@@ -17,7 +17,7 @@ def test_the_grid_is_the_devkits():
 @pytest.mark.parametrize("seed", range(12))
 def test_tiles_are_slices_that_cover_the_scene(monkeypatch, seed):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(rasters, "STRIP_PIXELS", random.integers(100, 9000))
+    monkeypatch.setattr(pieces, "STRIP_PIXELS", random.integers(100, 9000))
     pixels = random.integers(0, 256, (*random.integers(20, 200, 2), 3), np.uint8)
     covered = np.zeros(pixels.shape, bool)
     with Raster(pixels) as raster:

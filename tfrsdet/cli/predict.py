@@ -15,7 +15,7 @@ FORMATS = ("json", "geojson", "gpkg", "csv", "yolo", "dota", "dota-task2", "pict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
+    parser.add_argument("images", nargs="+", metavar="IMAGE_FOLDER_OR_URL")
     parser.add_argument("--model", default="aerial", help=f"{shared.MODEL_HELP} (default: aerial)")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
     parser.add_argument(

@@ -13,6 +13,7 @@ from data_tools.files import fingerprint, holding
 from data_tools.formats import tasks
 from data_tools.identity import identity, stamp
 from data_tools.rasters import Raster
+from data_tools.urls import Url
 from data_tools.workers import Workers
 from tfrsdet.inference import results_of_0_3
 from tfrsdet.inference.detector import Detector
@@ -70,7 +71,7 @@ class SceneJob:
     """
 
     request: Request
-    image: Path
+    image: Path | Url
     name: str
     searched: bool = False
     done: bool = False
@@ -83,7 +84,10 @@ class SceneJob:
         if earlier is None or earlier.settings != request.settings:
             return self
         if (now := stamp(self.image)) != earlier.stamp:
-            if identity(self.image) != earlier.identity:
+            try:
+                if identity(self.image) != earlier.identity:
+                    return self
+            except InputError:  # The scene's own run reports it, and the others go on.
                 return self
             earlier.model_copy(update={"stamp": now}).save(out, self.name)
         files = [out / file for file in earlier.files]
@@ -147,7 +151,7 @@ class SceneJob:
 
 
 def predict_scenes(
-    images: Sequence[Path],
+    images: Sequence[Path | Url],
     model_name: str,
     runtime: RuntimeName,
     out: Path,
@@ -171,12 +175,13 @@ def predict_scenes(
         folder = OutputFolder(request.out)
         if folder.index.version < RESULTS_VERSION:
             old_settings = results_of_0_3.settings_in_0_3(path, model, runtime, search, min_score)
-            results_of_0_3.upgrade(folder, images, digest, old_settings, request.settings)
+            files = [image for image in images if isinstance(image, Path)]
+            results_of_0_3.upgrade(folder, files, digest, old_settings, request.settings)
         _predict(request, folder, images, model.info, workers, out)
 
 
 def _predict(
-    request: Request, folder: OutputFolder, images: Sequence[Path], info: ModelInfo, workers: Workers, out: Path
+    request: Request, folder: OutputFolder, images: Sequence[Path | Url], info: ModelInfo, workers: Workers, out: Path
 ) -> None:
     same_model = folder.index.model == request.digest
     jobs = [SceneJob(request, image, name) for image, name in zip(images, folder.name(images), strict=True)]

@@ -1,24 +1,22 @@
 """The Python API: a model that takes an image of any kind and size to detections."""
 
+import logging
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data_tools.boxes import Floats, Pixels, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.progress import progress
-from data_tools.rasters import Raster, fitted_size, resize
+from data_tools.rasters import ImageSource, Raster, fitted_size, resize
 from data_tools.tiles import Grid, Tile
 from data_tools.workers import read_ahead
 from tfrsdet.geometry.nms import suppress
@@ -28,6 +26,8 @@ from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.models.stored import LOWEST_SCORE, Model
 
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
+
+logger = logging.getLogger(__name__)
 
 
 class Detector:
@@ -43,12 +43,12 @@ class Detector:
         self.runtime = choose_runtime(runtime)
         self.model, self.info, self.classes = model, model.info, model.info.classes
 
-    def predict(
-        self, image: str | os.PathLike[str] | NDArray[Any], min_score: float | None = None, **search: Any
-    ) -> Detections:
-        """The objects in an image file or an RGB array, best first, in the image's own pixels.
+    def predict(self, image: ImageSource, min_score: float | None = None, **search: Any) -> Detections:
+        """The objects in an image, best first, in its own pixels.
 
         Args:
+            image: A path, a URL, an open rasterio dataset, a PIL image, or an RGB array of [height, width, bands] or
+                [bands, height, width].
             min_score: The lowest score to return; by default the model's own threshold for each class.
             **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``; see ``Search``.
 
@@ -58,12 +58,15 @@ class Detector:
         options = Search.of(**search)
         if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
             raise InputError(f"min_score={min_score!r}: must be a number from 0 to 1")
-        with self.open(Path(image) if isinstance(image, str | os.PathLike) else np.asarray(image), options) as raster:
+        with self.open(image, options) as raster:
             return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
 
-    def open(self, image: Path | NDArray[Any], search: Search, opaque: bool = False) -> Raster:
+    def open(self, image: ImageSource, search: Search, opaque: bool = False) -> Raster:
         """The image, to be coloured as the model's training scenes were."""
-        return Raster(image, self.info.framing.colouring.with_bands(search.bands), opaque)
+        raster = Raster(image, self.info.framing.colouring.with_bands(search.bands), opaque)
+        if raster.lacks_crs:
+            logger.warning(f"{raster.name}: has coordinates but no CRS, so it gets no map; put its .prj file beside it")
+        return raster
 
     def search(
         self, raster: Raster, search: Search, min_score: float | Mapping[str, float], show_progress: bool = False

@@ -17,6 +17,7 @@ from data_tools.identity import Identity, identities
 from data_tools.names import unique_names
 from data_tools.scenes import some_of
 from data_tools.texts import read_json
+from data_tools.urls import Url, is_url
 from tfrsdet.inference.outputs import CLASSES_FILE, SCENE_FORMATS
 from tfrsdet.models.stored import ModelInfo
 
@@ -94,15 +95,16 @@ class OutputFolder:
             raise InputError(f"{file}: results of format {self.index.version} need a newer tfrsdet")
         self.superseded: list[str] = []
 
-    def name(self, images: Sequence[Path]) -> list[str]:
+    def name(self, images: Sequence[Path | Url]) -> list[str]:
         """An image keeps its name in the folder, even if it has moved. A new one gets one that no other has there."""
         scenes = self.index.scenes
-        self._follow_moves(images)
+        self._follow_moves([image for image in images if isinstance(image, Path)])
         known = set(scenes.values())
         new = [image for image in images if str(image) not in known]
-        for image, name in zip(new, unique_names(new, [*scenes, Path(CLASSES_FILE).stem]), strict=True):
+        paths = [image.as_path() if isinstance(image, Url) else image for image in new]
+        for image, path, name in zip(new, paths, unique_names(paths, [*scenes, Path(CLASSES_FILE).stem]), strict=True):
             scenes[name] = str(image)
-            if name != image.stem:
+            if name != path.stem:
                 logger.info(f"{image}: its name is taken, so its results are called {name}")
         names = {image: name for name, image in scenes.items()}
         return [names[str(image)] for image in images]
@@ -112,7 +114,7 @@ class OutputFolder:
         scenes, known = self.index.scenes, set(self.index.scenes.values())
         new = [image for image in images if str(image) not in known]
         gone = defaultdict(list)
-        for name in [name for name, image in scenes.items() if new and not Path(image).exists()]:
+        for name in [name for name, image in scenes.items() if new and not (is_url(image) or Path(image).exists())]:
             if finished := FinishedScene.read(self.path, name):
                 gone[finished.identity[:1]].append(name)
             elif not any(file.exists() for file in scene_results(self.path, name)):

@@ -39,7 +39,7 @@ def _download(repository: str) -> Path:
         return Path(cached)
     try:
         return Path(huggingface_hub.hf_hub_download(repository, WEIGHTS_FILE))
-    except OSError as error:
+    except Exception as error:  # A download that is cut short fails with an error of the hub's HTTP library.
         raise InputError(
             f"cannot download {repository} from huggingface.co ({type(error).__name__}). Fetch its {WEIGHTS_FILE} and "
             "pass --set train.pretrained=FILE, or start from random weights with --set train.pretrained=false"
