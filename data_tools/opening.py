@@ -71,12 +71,10 @@ def gdal(name: str, options: Mapping[str, object] = OFFLINE) -> Iterator[None]:
         # The errors that come straight from GDAL have no public base class.
         if not isinstance(error, ValueError) and not type(error).__module__.startswith("rasterio"):
             raise
-        raise InputError(f"{name}: cannot be read as an image: {hide_secrets(str(first_cause(error)))}") from None
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """GDAL's first complaint, which is the one that says what is wrong."""
-    return first_cause(error.__cause__) if error.__cause__ else error
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(f"{name}: cannot be read as an image: {hide_secrets(str(cause))}") from None
 
 
 def open_file(path: Path) -> DatasetReader:
@@ -95,6 +93,8 @@ def open_url(url: Url) -> DatasetReader:
 
 def checked(file: DatasetReader, name: object) -> DatasetReader:
     """The same raster, if it has bands and is within the limits."""
+    if file.closed:
+        raise InputError(f"{name}: the dataset is closed")
     if not file.count:
         raise InputError(f"{name}: has no bands of its own; save the image in it as a GeoTIFF")
     check_size(name, file.width, file.height)

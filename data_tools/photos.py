@@ -9,17 +9,17 @@ import cv2
 import numpy as np
 import simplejpeg
 from rasterio.enums import MaskFlags
-from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetReader
 
 from data_tools.boxes import Pixels
-from data_tools.opening import first_cause
+from data_tools.texts import read_head
 
 # A larger image is read in strips, so that memory stays bounded.
 PHOTO_PIXELS = 64_000_000
 
-# Cameras and editors write such files, and no pixel suffers. The decoder's other warnings mean a damaged picture.
-_HARMLESS = re.compile("extraneous bytes before marker|Invalid SOS parameters|unknown JFIF revision")
+_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_MOST_SEGMENTS = 10_000
+_MARKER = re.compile(rb"\xff[^\x00\xff]")
 
 
 def decode(file: DatasetReader) -> Pixels | None:
@@ -38,31 +38,38 @@ def decode(file: DatasetReader) -> Pixels | None:
         whole = len(content) >= int.from_bytes(content[2:6], "little") > 3 * file.width * file.height
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB) if whole else None
         return None if pixels is None else np.asarray(pixels, np.uint8)
+    cuts = [0, *(position for run in _stray_bytes(content) for position in run), len(content)]
+    content = b"".join(content[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
     for strict in (True, False):
         try:
             return np.asarray(simplejpeg.decode_jpeg(content, strict=strict))
         except ValueError as warning:
-            if not _is_harmless(warning, file.name):
+            # Some cameras pad the last scan. The decoder's other warnings mean a damaged picture.
+            if "extraneous bytes before marker 0xd9" not in str(warning):
                 break
     return None
 
 
-def has_harmless_flaw(file: DatasetReader) -> bool:
-    """Whether it is a JPEG that GDAL reads only if it is told to pass over the decoder's warnings."""
-    if file.driver != "JPEG" or not os.path.isfile(file.name):  # noqa: PTH113
+def has_stray_bytes(path: Path) -> bool:
+    """Whether it is a whole JPEG with stray bytes in its header, as some editors write. No pixel suffers."""
+    if not path.is_file() or read_head(path, 2) != _START:
         return False
-    with DatasetReader(Path(file.name), ["JPEG"]) as trial:
-        try:
-            trial.read(1, window=((0, 1), (0, 1)))
-        except RasterioIOError as error:
-            return _is_harmless(first_cause(error), file.name)
-    return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return bool(_stray_bytes(content)) and content.rfind(_END) > content.rfind(_SCAN)
 
 
-def _is_harmless(warning: BaseException, path: str) -> bool:
-    """The decoder tells only its first warning, so the file must also have an end marker after its last scan."""
-    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return bool(_HARMLESS.search(str(warning))) and content.rfind(b"\xff\xd9") > content.rfind(b"\xff\xda")
+def _stray_bytes(content: bytes | mmap.mmap) -> list[tuple[int, int]]:
+    """Where each run of them starts and ends, between the segments of a JPEG's header."""
+    runs, position = [], len(_START)
+    for _ in range(_MOST_SEGMENTS):
+        if not (marker := _MARKER.search(content, position)):
+            break
+        if marker.start() > position:
+            runs.append((position, marker.start()))
+        if marker[0] == _SCAN:
+            break
+        position = marker.end() + int.from_bytes(content[marker.end() : marker.end() + 2])
+    return runs
 
 
 def encode(pixels: Pixels, quality: int, subsampling: str) -> bytes:

@@ -170,6 +170,7 @@ class Raster:
             self.name, self._options, opener = str(place), place.gdal_options(), partial(opening.open_url, place)
         else:
             self.name, opener = str(place), partial(opening.open_file, place)
+            self._options = {**self._options, "GDAL_ERROR_ON_LIBJPEG_WARNING": not photos.has_stray_bytes(place)}
         with self._gdal():
             file = opener()
         self._opened.callback(file.close)

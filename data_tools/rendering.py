@@ -12,7 +12,7 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from data_tools import gaps, opening, photos
+from data_tools import gaps, opening
 from data_tools.boxes import Bools, Floats, Pixels
 from data_tools.framing import FILL
 from data_tools.pieces import Bounds, plan
@@ -45,7 +45,7 @@ class Renderer:
 
     def render(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Pixels:
         """A window on the stored pixels, resampled to [rows, columns, 3]."""
-        with opening.gdal(self._name, self._reading_options):
+        with opening.gdal(self._name, self._options):
             # Palette indices and complex phases cannot be averaged.
             if self._palette is not None or self._file.dtypes[0].startswith("complex"):
                 resampling = Resampling.nearest
@@ -61,11 +61,6 @@ class Renderer:
         if valid is not None:
             np.copyto(pixels, FILL, where=~valid[..., None])
         return np.asarray(pixels, np.uint8)
-
-    @cached_property
-    def _reading_options(self) -> Mapping[str, object]:
-        with opening.gdal(self._name, self._options):
-            return {**self._options, "GDAL_ERROR_ON_LIBJPEG_WARNING": not photos.has_harmless_flaw(self._file)}
 
     @cached_property
     def _palette(self) -> Pixels | None:

@@ -1,7 +1,7 @@
 """Serves a folder on the loopback address, with ranges, and logs each answer. It prints its port.
 
-A file called ``stall-*``, ``fail-*`` or ``cut-*`` gets that treatment, once its first 40,000 bytes are passed; one called
-``mute-*`` gets no answer at all, and ``whole-*`` no ranges. It is a process of its own, since GDAL may hold Python's lock.
+Past its first 40,000 bytes, a file called ``stall-*``, ``fail-*`` or ``cut-*`` gets that treatment. One called
+``mute-*`` gets no answer at all, and ``whole-*`` no ranges. It is a process, since GDAL may hold Python's lock.
 """
 
 import json

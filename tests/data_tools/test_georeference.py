@@ -132,7 +132,8 @@ def test_results_across_the_antimeridian_are_within_180_degrees(tmp_path, kind):
     features = json.loads(maps.to_geojson(found, place))["features"]
     layers = [[shapely.geometry.shape(feature["geometry"]) for feature in features]]
     if place.crs.is_geographic:
-        layers.append(shapely.from_wkb(pyogrio.raw.read(maps.to_geopackage(found, place))[2]))
+        package = write(tmp_path / "found.gpkg", maps.to_geopackage(found, place))
+        layers.append(shapely.from_wkb(pyogrio.raw.read(package)[2]))
     for shapes in layers:
         assert np.abs(shapely.get_coordinates(shapes)[:, 0]).max() == 180
         np.testing.assert_allclose(shapely.area(shapes), 160e-10, rtol=0.2)
