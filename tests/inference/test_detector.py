@@ -125,6 +125,6 @@ def test_a_crowd_in_one_tile_is_all_returned(detector):
 
 def test_what_is_not_an_image_is_named(detector, tmp_path):
     with pytest.raises(tfrsdet.InputError, match="height, width, bands"):
-        detector.predict(PIXELS.transpose(2, 0, 1))
+        detector.predict(PIXELS.ravel())
     with pytest.raises(tfrsdet.InputError, match="no such file"):
         detector.predict(tmp_path / "nothing.jpg")
