@@ -164,13 +164,14 @@ def main() -> None:
     parser.add_argument("sources", type=Path, nargs="+")
     parser.add_argument("--model", default="aerial")
     parser.add_argument("--only", default="", help="the renderings whose names have this text")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth image")
     arguments = parser.parse_args()
     detector, source = tfrsdet.load(arguments.model), read_sources(arguments.sources).in_split("val")
     classes = [name for name in source.classes if class_key(name) in map(class_key, detector.classes)]
     detect = partial(detector.predict, min_score=LOWEST_SCORE)
     renderings = {name: each for name, each in RENDERINGS.items() if arguments.only in name}
     scenes, found = {name: [] for name in renderings}, {name: [] for name in renderings}
-    for index, scene in enumerate(source.scenes):
+    for index, scene in enumerate(source.scenes[:: arguments.every]):
         with Raster(scene.image) as raster:
             pixels = raster.read()
         original = detect(pixels)
