@@ -19,6 +19,8 @@ from tfrsdet.training.targets import Targets, Truth
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
 
+# For a model whose network is never run. Older releases of safetensors cannot store no array at all.
+NO_WEIGHTS = {"unused": np.zeros(1)}
 # As a full GPU reports itself.
 OUT_OF_MEMORY = [
     tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor"),

@@ -50,7 +50,7 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
     outcomes = [command(*words[1:]) for words in shell_lines(README) if words[0] == "tfrsdet"]
     assert [outcome.status for outcome in outcomes] == [0] * 4
     printed = "".join(outcome.err for outcome in outcomes)
-    for phrase in ("a block of 1 of the 1 images", "tiles have 600 px", "the schedule has 2 steps", "Training on CPU"):
+    for phrase in ("a block of 1 of the 1 images", "tiles have 704 px", "the schedule has 2 steps", "Training on CPU"):
         assert phrase in printed
     assert json.loads((tmp_path / "found" / "scene.geojson").read_text())["type"] == "FeatureCollection"
 

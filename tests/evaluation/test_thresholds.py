@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from data_tools.framing import Framing
-from tests.support import detections, scene_of, write_picture
+from tests.support import NO_WEIGHTS, detections, scene_of, write_picture
 from tfrsdet.evaluation.mistakes import find_mistakes
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
@@ -40,7 +40,7 @@ def test_prediction_uses_them_unless_it_is_given_one(tmp_path, command, monkeypa
 
     monkeypatch.setattr(Detector, "_runtime", Runtime())
     model, image = tmp_path / "model.safetensors", write_picture(tmp_path / "a.png")
-    Model(INFO.model_copy(update={"class_min_scores": {"a": 0.6, "c": 0.1}}), {}).save(model)
+    Model(INFO.model_copy(update={"class_min_scores": {"a": 0.6, "c": 0.1}}), NO_WEIGHTS).save(model)
     detector = Detector(load_model(model), "openvino")
     assert [sorted(detector.predict(image, given).names) for given in (None, 0.5)] == [list("abbccc"), list("abc")]
     outcome = command("predict", image, "--model", model, "--format", "json,dota", "--out", tmp_path / "out")

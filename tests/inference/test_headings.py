@@ -15,7 +15,7 @@ from data_tools.detections import Detections
 from data_tools.drawing import colour_of, fill_polygon
 from data_tools.framing import Framing
 from data_tools.synthetic import draw_scene
-from tests.support import UTM, pointing, random_boxes, tiny_experiment, turn_between, write, write_raster
+from tests.support import NO_WEIGHTS, UTM, pointing, random_boxes, tiny_experiment, turn_between, write, write_raster
 from tfrsdet.geometry.headings import decode_headings, edge_logits
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference import graph
@@ -128,7 +128,7 @@ def perfect(monkeypatch, tmp_path):
         return (arrows_in(image, 0.9 if n % 4 == state.favourite else 0.8) for n, image in enumerate(images))
 
     state = SimpleNamespace(favourite=0, path=tmp_path / "model.safetensors", each=each)
-    Model(INFO, {}).save(state.path)
+    Model(INFO, NO_WEIGHTS).save(state.path)
     monkeypatch.setattr(Detector, "_runtime", state)
     return state
 

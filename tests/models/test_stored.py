@@ -5,7 +5,7 @@ import pytest
 
 from data_tools.errors import InputError
 from data_tools.framing import Framing
-from tests.support import tiny_experiment, write
+from tests.support import NO_WEIGHTS, tiny_experiment, write
 from tfrsdet.models.building import network_of, new_network, transfer
 from tfrsdet.models.stored import Model, ModelInfo, load_model, shipped_models, write_arrays
 
@@ -42,7 +42,7 @@ def test_files_that_are_no_models_are_named(tmp_path):
         load_model(tmp_path)
     with pytest.raises(InputError, match="is damaged"):
         load_model(write(tmp_path / "a.safetensors", "text"))
-    write_arrays(tmp_path / "b.safetensors", {}, '{"version": 99}')
+    write_arrays(tmp_path / "b.safetensors", NO_WEIGHTS, '{"version": 99}')
     with pytest.raises(InputError, match="format 99 needs a newer"):
         load_model(tmp_path / "b.safetensors")
 
@@ -58,7 +58,7 @@ def test_the_shipped_models_are_small_and_whole(name):
 
 def test_the_one_resolution_of_a_model_of_format_3_becomes_its_range(tmp_path):
     values = random_model(("a",)).info.model_dump(mode="json", exclude={"predict"}) | {"version": 3, "resolution": 0.4}
-    write_arrays(tmp_path / "a.safetensors", {}, json.dumps(values))
+    write_arrays(tmp_path / "a.safetensors", NO_WEIGHTS, json.dumps(values))
     assert load_model(tmp_path / "a.safetensors").info.predict.resolutions == (0.4, 0.4)
 
 

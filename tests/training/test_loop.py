@@ -99,6 +99,12 @@ def test_running_out_of_memory_names_the_setting(data, tmp_path, command, monkey
     assert "out of memory: lower train.batch" in command(*words(data, tmp_path)).err
 
 
+def test_running_out_of_memory_in_validation_says_how_to_go_on(data, unbroken, tmp_path, command, monkeypatch):
+    monkeypatch.setattr("tfrsdet.inference.tensorflow_runtime._traced", lambda *_: Mock(side_effect=OUT_OF_MEMORY[1]))
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    assert "resume with --set train.validate_every=0" in command(*words(data, run, "train.validate_every=40")).err
+
+
 def test_neither_a_validation_nor_a_finished_run_leaves_variables_alive(data, tmp_path, command, monkeypatch):
     def alive():
         return sum(issubclass(type(each), tf.Variable) for each in gc.get_objects())

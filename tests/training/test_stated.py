@@ -44,6 +44,12 @@ def test_an_ablation_cannot_start_from_a_network_that_would_replace_its_rows(fra
     assert (outcome.status, "network.fusion" in outcome.err, (frames / "ablation").exists()) == (1, True, False)
 
 
+@pytest.mark.parametrize(("study", "setting"), [("ablate", "network.attention=se"), ("ensemble", "train.accumulate=3")])
+def test_a_study_refuses_a_setting_that_it_varies_itself(frames, command, study, setting):
+    outcome = command(study, "demo", frames / "scenes", "--data", frames / "records", "--out", frames, "--set", setting)
+    assert f"--set {setting.partition('=')[0]}: would have no effect" in outcome.err
+
+
 def test_a_model_of_another_backbone_replaces_only_a_network_that_the_user_left_alone(frames, tmp_path):
     theirs = load_model("ships").info.network
     assert prepared(frames, "dota", "train.batch=3", start="ships").network == theirs

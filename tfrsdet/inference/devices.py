@@ -6,12 +6,17 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from data_tools.errors import InputError
 from data_tools.gpus import NEWEST_CAPABILITY, OLDEST_CAPABILITY, unused_gpu_warning, visible_gpus
 
 # A GPU that has no room for a copy, for cuDNN's workspace or for XLA's trials reports it in these words.
 _OUT_OF_MEMORY = ("Dst tensor is not initialized", "No algorithm worked", "Autotuning failed")
 
 logger = logging.getLogger(__name__)
+
+
+class OutOfMemoryError(InputError):
+    """The device has no room to search an image."""
 
 
 class Gpu(NamedTuple):

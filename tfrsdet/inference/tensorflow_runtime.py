@@ -8,10 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.boxes import Pixels
-from data_tools.errors import InputError
 from tfrsdet.inference import graph
 from tfrsdet.inference.answers import Answer, split_answer
-from tfrsdet.inference.devices import is_out_of_memory, start_gpu
+from tfrsdet.inference.devices import OutOfMemoryError, is_out_of_memory, start_gpu
 from tfrsdet.models.building import network_of
 from tfrsdet.models.stored import Model
 
@@ -39,7 +38,7 @@ class TensorFlowRuntime:
             except tf.errors.OpError as error:
                 if not is_out_of_memory(error):
                     raise
-                raise InputError(f"out of memory on images of {shape[1]} x {shape[0]}: lower --tile") from None
+                raise OutOfMemoryError(f"out of memory on images of {shape[1]} x {shape[0]}: lower --tile") from None
             yield from split_answer(fields, len(batch))
 
 

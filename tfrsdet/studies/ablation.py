@@ -42,7 +42,11 @@ def ablate(base: TrainingJob, source: Source, seeds: int, workers: Workers) -> l
     experiment = base.experiment()
     if experiment.network.kind != "rotated":
         raise InputError(f"{base.name}: the ablation is of the rotated detector, not of {experiment.network.kind}")
-    first, *others = rows("mfsm_light" if experiment.network.attention == "mfsm_light" else "mfsm")
+    mfsm = "mfsm_light" if experiment.network.attention == "mfsm_light" else "mfsm"
+    base.refuse_overrides(
+        f"network.{key}" for key in RETINANET if not (key == "attention" and experiment.network.attention == mfsm)
+    )
+    first, *others = rows(mfsm)
     seed = experiment.train.seed
     repeats = [(Row(f"{first.name}-seed{seed + n}", {}, None), seed + n) for n in range(1, seeds)]
     plan = [(first, seed), *repeats, *((row, seed) for row in others)]

@@ -51,6 +51,7 @@ def compare(
     experiment = base.experiment()
     if experiment.network.kind == "scan":
         raise InputError(f"{base.name}: mixed mode is for YOLOv2 and the rotated detector")
+    base.refuse_overrides(["train.accumulate", "train.balance"])
     classes = experiment.data.classes or read_manifest(base.records).classes
     source, choosing = held_out(source.restricted_to(classes))
     if (base.out / MODEL_FILE).exists() and load_model(base.out).info.network.kind != "mixed":
@@ -59,7 +60,7 @@ def compare(
 
     def job(group: int, size: int) -> TrainingJob:
         at_once = max(count for count in range(1, experiment.train.batch + 1) if size % count == 0)
-        settings = f"train.batch={at_once}", f"train.accumulate={size // at_once}", "train.balance=true"
+        settings = f"train.batch={at_once}", f"train.accumulate={size // at_once}", "train.balance=1"
         folder = f"class{group}-{size}" if group else f"multi-{size}"
         return base.varied(folder, f"data.classes={json.dumps(groups[group], ensure_ascii=False)}", *settings)
 

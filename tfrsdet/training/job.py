@@ -1,8 +1,10 @@
 """A run as a user describes it. It can be varied, and sent to another process, without TensorFlow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from data_tools.errors import InputError
 from data_tools.samples import Manifest, read_manifest
 from data_tools.startup import start_tensorflow
 from tfrsdet.experiment_files import load_experiment, stated_settings
@@ -29,6 +31,11 @@ class TrainingJob:
     def varied(self, folder: str, *overrides: str) -> "TrainingJob":
         """The job with more overrides, in a subfolder."""
         return replace(self, overrides=(*self.overrides, *overrides), out=self.out / folder)
+
+    def refuse_overrides(self, names: Iterable[str]) -> None:
+        """For a study, which sets these settings anew for each of its runs."""
+        if stated := sorted(stated_settings(None, self.overrides).intersection(names)):
+            raise InputError(f"--set {', '.join(stated)}: would have no effect, as this command sets it for each run")
 
     def prepared(self) -> tuple[Experiment, Manifest, Model | None]:
         """The settings as the starting model or an earlier run leave them, the records, and that model."""

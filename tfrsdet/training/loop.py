@@ -18,7 +18,7 @@ from data_tools.files import fingerprint
 from data_tools.progress import progress
 from data_tools.samples import Manifest
 from tfrsdet.evaluation.scores import Scores
-from tfrsdet.inference.devices import is_out_of_memory
+from tfrsdet.inference.devices import OutOfMemoryError, is_out_of_memory
 from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
@@ -53,6 +53,8 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
         info = RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)
         with folder.claimed(info) if is_chief(strategy) else nullcontext():
             _Run(experiment, data, folder, start, strategy).finish()
+    except OutOfMemoryError:
+        raise InputError("out of memory while validating: resume with --set train.validate_every=0") from None
     except tf.errors.OpError as error:
         raise _explained(error, records, folder) or error from None
     gc.collect()  # Keras's layers refer to each other, so only a collection gives their memory back to the device.
