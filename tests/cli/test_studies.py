@@ -22,8 +22,8 @@ def test_the_report_and_the_warning_about_training_images(demo, tmp_path, comman
     words = ["evaluate", demo / "scenes", "--model", demo / "run", "--report", tmp_path / "report.html"]
     assert "trained on" not in command(*words).err
     assert "Worst misses" in (tmp_path / "report.html").read_text()
-    assert "was trained on 120 of these 120 images" in command(*words, "--split", "train").err
-    assert "trained on 120" in (tmp_path / "report.html").read_text()
+    assert "120 of these 120 images look like" in command(*words, "--split", "train").err
+    assert "120 of these images look like" in (tmp_path / "report.html").read_text()
     write(tmp_path / "report.html", "mine")
     assert "was not written by tfrsdet" in command(*words).err
 
