@@ -25,7 +25,7 @@ def test_the_report_and_the_warning_about_training_images(demo, tmp_path, comman
     assert "120 of these 120 images look like" in command(*words, "--split", "train").err
     assert "120 of these images look like" in (tmp_path / "report.html").read_text()
     write(tmp_path / "report.html", "mine")
-    assert "was not written by tfrsdet" in command(*words).err
+    assert "was changed since tfrsdet wrote it" in command(*words).err
 
 
 def test_cloud_costs_accuracy(demo, command):
