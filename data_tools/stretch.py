@@ -27,6 +27,7 @@ NOISES_IN_RANGE = 80
 DARKEST_MIDDLE, LEAST_GAMMA = 0.3, 0.45
 # Less than this share of a scene is a few specks.
 _TRACE = 0.001
+_QUANTILE_POINTS = 160_000
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ def _clear_ground(brightness: Floats, ground: Bools, detail: Floats) -> tuple[Bo
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:
+    step = len(values) // _QUANTILE_POINTS + 1
+    values, weights = values[::step], weights[::step]
     order = np.argsort(values)
     totals = np.cumsum(weights[order], dtype=np.float64)
     return float(values[order[np.searchsorted(totals, share * totals[-1])]])
