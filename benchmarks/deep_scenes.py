@@ -7,6 +7,7 @@ scaling" is the 16-bit scene, taken back to 8 bits by the inverse of what made i
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -165,9 +166,14 @@ def main() -> None:
     parser.add_argument("--model", default="aerial")
     parser.add_argument("--only", default="", help="the renderings whose names have this text")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth image")
+    parser.add_argument("--least", type=int, default=1, metavar="N", help="score the classes with N objects or more")
     arguments = parser.parse_args()
     detector, source = tfrsdet.load(arguments.model), read_sources(arguments.sources).in_split("val")
-    classes = [name for name in source.classes if class_key(name) in map(class_key, detector.classes)]
+    counts = Counter(
+        name for scene in source.scenes[:: arguments.every] for name in np.array(scene.classes)[~scene.difficult]
+    )
+    known_classes = set(map(class_key, detector.classes))
+    classes = [name for name in source.classes if class_key(name) in known_classes and counts[name] >= arguments.least]
     detect = partial(detector.predict, min_score=LOWEST_SCORE)
     renderings = {name: each for name, each in RENDERINGS.items() if arguments.only in name}
     scenes, found = {name: [] for name in renderings}, {name: [] for name in renderings}
@@ -185,7 +191,7 @@ def main() -> None:
     for name in renderings:
         columns = zip(*found[name], strict=True)
         aps = [100 * score(scenes[name], dict(enumerate(column)), classes).map_voc12 for column in columns]
-        objects = sum((~scene.difficult).sum() for scene in scenes[name])
+        objects = sum((np.isin(scene.classes, classes) & ~scene.difficult).sum() for scene in scenes[name])
         rows.append([name, objects, *(f"{ap:.1f}" for ap in aps), f"{aps[2] - aps[0]:+.1f}"])
     print_table(["mAP50 (VOC12)", "objects", "8-bit", "known scaling", "16-bit", "change"], rows)
 

@@ -48,7 +48,7 @@ def main() -> None:
                 write_scene(path, width, dtype, count)
             for scale in (1, 0.6):
                 narrow, wide = (nanoseconds_a_pixel(path, scale) for path in paths)
-                rows.append([kind, scale, f"{narrow:.1f}", f"{wide:.1f}", f"{wide / narrow:.2f}"])
+                rows.append([kind, str(scale), f"{narrow:.1f}", f"{wide:.1f}", f"{wide / narrow:.2f}"])
     print_table(["CPU ns a pixel", "scale", *(f"{width:,} wide" for width in WIDTHS), "ratio"], rows)
 
 

@@ -41,7 +41,15 @@ class Renderer:
     def strips(self, size: tuple[int, int], bounds: Bounds, resampling: Resampling) -> Iterator[Pixels]:
         """Some bounds of the raster scaled to (width, height), as [rows, columns, 3] strips from the top."""
         for strip in self._pieces(size, bounds, resampling == Resampling.nearest):
-            yield joined([self.render(window, shape, resampling) for window, shape in strip], 1)
+            if len(strip) == 1:
+                yield self.render(*strip[0], resampling)
+                continue
+            # Filling it piece by piece holds a wide strip only once.
+            pixels, left = np.empty((strip[0][1][0], bounds[2] - bounds[0], 3), np.uint8), 0
+            for window, (rows, columns) in strip:
+                pixels[:, left : left + columns] = self.render(window, (rows, columns), resampling)
+                left += columns
+            yield pixels
 
     def render(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Pixels:
         """A window on the stored pixels, resampled to [rows, columns, 3]."""

@@ -10,7 +10,8 @@ from urllib.parse import quote, unquote
 from data_tools.errors import InputError
 
 _SCHEME = re.compile(r"([a-z][a-z\d+]+)://", re.IGNORECASE)
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\S)\?\S*[^\s:,.'\"`]")
+# A URL that was taken for a path has only one slash.
+_SECRETS = re.compile(r"(?:(?<=://)|(?<=:/))[^/\s]*@|(?<=\S)\?\S*[^\s:,.'\"`]")
 
 # GDAL would wait for ever.
 PATIENCE = {

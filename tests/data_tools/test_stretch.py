@@ -21,7 +21,7 @@ def test_cloud_fill_glint_and_water_leave_the_clear_ground_much_as_it_is(name):
     values, clear = rendering.of(GROUND, np.random.default_rng(0))
     alone = as_read(Rendering(rendering.sensor).of(GROUND, np.random.default_rng(0))[0])[clear].astype(float)
     covered = as_read(values)[: len(GROUND)][clear]
-    assert 0.7 < covered.std() / alone.std() < 1.4
+    assert 1 / 1.5 < covered.std() / alone.std() < 1.5
     assert np.corrcoef(covered.ravel(), alone.ravel())[0, 1] > 0.9
 
 

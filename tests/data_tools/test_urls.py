@@ -142,3 +142,12 @@ def test_no_file_leads_on_to_a_server(server, tmp_path):
     assert {path for path, *_ in server.requests()} == {"/d.vrt"}
     with pytest.raises(InputError, match=rf"^ftp://{server.host}/a.tif: only https"):
         read(f"ftp://me:SECRET@{server.host}/a.tif")
+
+
+def test_a_url_in_the_wrong_place_is_not_echoed(server, command, capfd):
+    url = f"http://me:SECRET@{server.host}/a.tif{TOKEN}"
+    with pytest.raises(SystemExit):
+        command("predict", "a.tif", "--out", "found", url)
+    for printed in (capfd.readouterr().err, command("inspect", url).err):
+        assert f"{server.host}/a.tif" in printed
+        assert "SECRET" not in printed

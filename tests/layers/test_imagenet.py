@@ -1,5 +1,7 @@
 """ImageNet weights by value: a file in timm's layout gives what the published networks compute from it."""
 
+import http.client
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -7,6 +9,7 @@ import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from data_tools.errors import InputError
+from tfrsdet.layers import imagenet
 from tfrsdet.layers.backbones import Backbone
 from tfrsdet.layers.imagenet import load_imagenet
 
@@ -118,3 +121,13 @@ def test_a_file_of_other_weights_is_named(tmp_path):
     safetensors.numpy.save_file({"other": np.zeros(3)}, tmp_path / "other.safetensors")
     with pytest.raises(InputError, match=r"other\.safetensors: cannot be read as the weights of timm/mobilenetv4"):
         load_imagenet(backbone, tmp_path / "other.safetensors")
+
+
+def test_a_download_that_is_cut_short_gives_a_message(monkeypatch):
+    def cut_short(*_):
+        raise http.client.IncompleteRead(b"", 100)
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", cut_short)
+    with pytest.raises(InputError, match=r"cannot download .*IncompleteRead"):
+        imagenet._download("timm/any")

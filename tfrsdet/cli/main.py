@@ -11,6 +11,7 @@ from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
 from data_tools.errors import INTERRUPTED, InputError
+from data_tools.urls import hide_secrets, is_url
 
 COMMANDS = (
     *("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo"),
@@ -63,15 +64,19 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. Bad input gets a message, not a traceback."""
+    shown = hide_secrets if any(map(is_url, sys.argv if argv is None else argv)) else str
     try:
-        arguments = build_parser().parse_args(argv)
+        arguments, unknown = (parser := build_parser()).parse_known_args(argv)
+        if unknown:
+            parser.error(shown(f"unrecognized arguments: {' '.join(unknown)}"))
         with _messages_on_stderr():
             arguments.run(arguments)
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(shown(f"error: {error}"), file=sys.stderr)
         return 1
     except OSError as error:
-        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        print(shown(f"error: {cause}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
