@@ -152,12 +152,15 @@ def as_read(values: NDArray[np.uint16]) -> Pixels:
 
 
 def on_clear_ground(scene: Scene, clear: Bools) -> Scene:
-    """Objects that are not wholly clear become difficult, and detections off the clear ground are not scored."""
+    """Objects that are not wholly clear become difficult. Detections on those, or off clear ground, are not scored."""
     outlines = rasterio.features.shapes(clear.view(np.uint8), clear)
     area = shapely.MultiPolygon([shapely.geometry.shape(outline) for outline, _ in outlines])
     shapely.prepare(area)
     inside = shapely.clip_by_rect(shapely.convex_hull(shapely.polygons(scene.polygons)), 0, 0, *clear.shape[::-1])
-    return replace(scene, area=area, difficult=scene.difficult | ~shapely.covers(area, inside))
+    hidden = ~shapely.covers(area, inside)
+    # Half of a ship that is half under cloud is neither a find nor a false alarm.
+    partly_hidden = shapely.union_all(inside[hidden]).difference(shapely.union_all(inside[~hidden]))
+    return replace(scene, area=area.difference(partly_hidden), difficult=scene.difficult | hidden)
 
 
 def main() -> None:

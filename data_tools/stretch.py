@@ -55,15 +55,16 @@ class Stretch:
 
         lows, highs = np.percentile(values, percentiles, 1)
         # Where most is water, the land and the ships would otherwise count for too little.
-        highs = np.maximum(highs, [_quantile(band, weights, percentiles[1] / 100 - 0.01) for band in values])
+        shares = percentiles[0] / 100 + 0.01, 0.95, percentiles[1] / 100 - 0.01
+        darkest, bright, brightest = np.transpose([_quantiles(band, weights, *shares) for band in values])
+        lows, highs = np.minimum(lows, darkest), np.maximum(highs, brightest)
         if has_glare:
-            bright = np.array([_quantile(band, weights, 0.95) for band in values])
             highs = np.minimum(highs, lows + HEADROOM * (bright - lows))
         # Radar's speckle is as large as its signal, so the typical value bounds the widening.
         highs = np.maximum(highs, lows + np.minimum(NOISES_IN_RANGE * noise, np.median(values, 1)))
         if weights.mean() < _TRACE or (highs <= lows).all():
             return cls(lows, highs)
-        middle = (_quantile(brightness[clear], weights, 0.5) - lows.mean()) / (highs - lows).mean()
+        middle = (_quantiles(brightness[clear], weights, 0.5)[0] - lows.mean()) / (highs - lows).mean()
         gamma = np.log(DARKEST_MIDDLE) / np.log(np.clip(middle, 0.01, DARKEST_MIDDLE))
         return cls(lows, highs, max(float(gamma), LEAST_GAMMA))
 
@@ -99,7 +100,7 @@ def _detail(brightness: Floats, ground: Bools) -> tuple[Floats, float]:
 def _clear_ground(brightness: Floats, ground: Bools, detail: Floats) -> tuple[Bools, bool]:
     """The ground that is not near cloud or glint, and whether there is more than a trace of those."""
     dark = np.percentile(brightness[ground], 0.5)
-    unit = max(_quantile(brightness[ground], detail[ground], 0.6) - dark, dark / 4)
+    unit = max(_quantiles(brightness[ground], detail[ground], 0.6)[0] - dark, dark / 4)
     if unit <= 0:
         return ground, False
     bright_and_smooth = (brightness > dark + CLOUD_LEVEL * unit) & (detail < SMOOTH_BELOW)
@@ -109,12 +110,12 @@ def _clear_ground(brightness: Floats, ground: Bools, detail: Floats) -> tuple[Bo
     return clear if clear.sum() > 0.1 * ground.sum() else ground & ~glare, bool(glare.sum() > _TRACE * ground.sum())
 
 
-def _quantile(values: Floats, weights: Floats, share: float) -> float:
+def _quantiles(values: Floats, weights: Floats, *shares: float) -> Floats:
     step = len(values) // _QUANTILE_POINTS + 1
     values, weights = values[::step], weights[::step]
     order = np.argsort(values)
     totals = np.cumsum(weights[order], dtype=np.float64)
-    return float(values[order[np.searchsorted(totals, share * totals[-1])]])
+    return values[order[np.searchsorted(totals, np.clip(shares, 0, 1) * totals[-1])]]
 
 
 def _square(side: int) -> Pixels:
