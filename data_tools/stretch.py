@@ -115,7 +115,7 @@ def _quantiles(values: Floats, weights: Floats, *shares: float) -> Floats:
     values, weights = values[::step], weights[::step]
     order = np.argsort(values)
     totals = np.cumsum(weights[order], dtype=np.float64)
-    return values.take(order[np.searchsorted(totals, np.clip(shares, 0, 1) * totals[-1])])
+    return np.asarray(values[order[np.searchsorted(totals, np.clip(shares, 0, 1) * totals[-1])]])
 
 
 def _square(side: int) -> Pixels:
