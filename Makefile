@@ -70,7 +70,7 @@ test-install: setup
 
 # After a change to a shipped network; docs/extending.md says when to raise GRAPH_VERSION first.
 graphs: setup
-	$(BIN)/python -m tfrsdet.inference.openvino_graphs
+	$(BIN)/python -m tfrsdet.inference.runtimes.openvino_graphs
 
 # The peers take about 7 GB. Without DATA, the inputs are drawn; docs/speed.md says what it holds.
 PEERS ?= .venv-peers

@@ -15,11 +15,11 @@ import numpy as np
 
 from benchmarks.large_scene import CELL, write_scene
 from benchmarks.timing import TFRSDET
+from data_tools.dataset import Scene
 from data_tools.detections import Detections
-from data_tools.formats.maps import to_geopackage
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.raster.reading import Raster
+from data_tools.results.maps import to_geopackage
 
 
 def write_site(folder: Path, number: int, scenes: list[Scene], columns: int, name: str) -> int:

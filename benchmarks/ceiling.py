@@ -10,17 +10,17 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.boxes import Floats, to_polygons
+from data_tools.dataset import Scene, Source
 from data_tools.detections import Detections
-from data_tools.scenes import Scene, Source
-from data_tools.sources import read_sources
-from data_tools.tiles import Grid, ObjectCutter
+from data_tools.formats.sources import read_sources
+from data_tools.raster.tiles import Grid, ObjectCutter
+from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.config.settings import Experiment, RotatedSettings
 from tfrsdet.evaluation.scores import Scores, score
-from tfrsdet.experiment_files import load_experiment
-from tfrsdet.geometry import csl
-from tfrsdet.geometry.coding import Priors, decode_boxes, encode_boxes, prior_shapes
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.seams import TileDetections, merge_tiles
-from tfrsdet.settings import Experiment, RotatedSettings
+from tfrsdet.ops import csl
+from tfrsdet.ops.coding import Priors, decode_boxes, encode_boxes, prior_shapes
 
 STRIDE = 8
 

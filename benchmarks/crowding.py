@@ -13,10 +13,10 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import from_polygons
-from data_tools.scenes import Scene
-from data_tools.sources import read_sources
+from data_tools.dataset import Scene
+from data_tools.formats.sources import read_sources
+from data_tools.parallel import Workers
 from data_tools.synthetic import draw_car_park, write_scene
-from data_tools.workers import Workers
 from tfrsdet.cli.main import main as command
 from tfrsdet.cli.tables import print_table
 from tfrsdet.evaluation.mistakes import find_mistakes

@@ -22,13 +22,13 @@ from rasterio.io import MemoryFile
 
 import tfrsdet
 from data_tools.boxes import Bools, Floats, Pixels
-from data_tools.framing import FILL
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene, class_key
-from data_tools.sources import read_sources
+from data_tools.dataset import Scene, class_key
+from data_tools.formats.sources import read_sources
+from data_tools.raster.input_spec import FILL
+from data_tools.raster.reading import Raster
 from tfrsdet.cli.tables import print_table
 from tfrsdet.evaluation.scores import score
-from tfrsdet.models.stored import LOWEST_SCORE
+from tfrsdet.model_file import LOWEST_SCORE
 
 NODATA = 1
 

@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 
 from data_tools.boxes import to_polygons
+from data_tools.dataset import Scene, labels_among
 from data_tools.detections import Detections
-from data_tools.files import write_bytes, write_text
-from data_tools.formats import dota, tasks, yolo
-from data_tools.scenes import Scene, labels_among
-from data_tools.sources import read_sources
+from data_tools.files.writing import write_bytes, write_text
+from data_tools.formats import dota, yolo
+from data_tools.formats.sources import read_sources
+from data_tools.results import tasks
 from data_tools.synthetic import CLASSES, draw_scene
 
 MOSAIC, MOSAIC_CELL = (6000, 4000), (600, 400)

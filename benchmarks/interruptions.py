@@ -17,9 +17,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.timing import TFRSDET
-from data_tools.samples import read_manifest
+from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
-from tfrsdet.models.stored import read_arrays
+from tfrsdet.model_file import read_arrays
 
 LARGEST_DISK = 10**9
 SMALL = ("network.width=16", "train.batch=2", "augment.crop=64", "train.optimizer=adamw", "train.checkpoint_every=3")

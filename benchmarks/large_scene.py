@@ -15,10 +15,10 @@ from rasterio.windows import Window
 
 from benchmarks.timing import TFRSDET, measure
 from data_tools.boxes import Floats
+from data_tools.dataset import Scene
 from data_tools.formats.dota import write_labels
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.raster.reading import Raster
 
 CELL = 1280, 768
 METRES = 0.4

@@ -34,8 +34,8 @@ def train(name: str, records: str, part: str) -> float:
     if part == "pipeline":
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     start_tensorflow()
-    from data_tools.samples import read_manifest
-    from tfrsdet.experiment_files import load_experiment
+    from data_tools.records.samples import read_manifest
+    from tfrsdet.config.experiment_files import load_experiment
     from tfrsdet.models.building import new_network
     from tfrsdet.training.data import TrainingData
     from tfrsdet.training.hardware import choose_hardware
@@ -58,13 +58,13 @@ def paper(way: str) -> float:
     start_tensorflow()
     import tensorflow as tf
 
-    from data_tools.framing import Framing
+    from data_tools.raster.input_spec import Framing
     from data_tools.synthetic import draw_scene
-    from tfrsdet.experiment_files import load_experiment
-    from tfrsdet.inference.runtimes import choose_runtime, start_runtime
+    from tfrsdet.config.experiment_files import load_experiment
+    from tfrsdet.inference.runtimes.selection import choose_runtime, start_runtime
     from tfrsdet.layers.heads import AngleLayer
+    from tfrsdet.model_file import Model, ModelInfo
     from tfrsdet.models.building import new_network
-    from tfrsdet.models.stored import Model, ModelInfo
 
     settings, image = load_experiment("dota_paper").network, draw_scene(0, PAPER_TILE, PAPER_TILE)[0]
     network = new_network(settings, PAPER_CLASSES)

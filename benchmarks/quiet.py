@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 import tfrsdet
-from data_tools.rasters import Raster
-from data_tools.sources import read_sources
-from data_tools.tiles import Grid, ObjectCutter
+from data_tools.formats.sources import read_sources
+from data_tools.raster.reading import Raster
+from data_tools.raster.tiles import Grid, ObjectCutter
 from tfrsdet.cli.tables import print_table
 
 SIDE = 384

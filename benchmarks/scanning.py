@@ -14,9 +14,9 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.timing import TFRSDET, measure
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from tfrsdet.model_file import SCAN_MARGIN, load_model
 from tfrsdet.models.building import network_of
-from tfrsdet.models.stored import SCAN_MARGIN, load_model
 
 WINDOW, TILE, BATCH = 2 * SCAN_MARGIN + 1, 238, 256
 

@@ -10,16 +10,16 @@ import numpy as np
 
 import tfrsdet
 from data_tools.boxes import Pixels
+from data_tools.dataset import Scene
 from data_tools.detections import Detections
-from data_tools.framing import FILL
-from data_tools.rasters import Raster, fitted_size, resize
-from data_tools.scenes import Scene
-from data_tools.sources import read_sources
-from data_tools.tiles import Grid
+from data_tools.formats.sources import read_sources
+from data_tools.raster.input_spec import FILL
+from data_tools.raster.reading import Raster, fitted_size, resize
+from data_tools.raster.tiles import Grid
 from tfrsdet.evaluation.scores import score
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.seams import merge_tiles
-from tfrsdet.models.stored import LOWEST_SCORE
+from tfrsdet.model_file import LOWEST_SCORE
 
 WIDTH = 6400
 

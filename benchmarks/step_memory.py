@@ -17,10 +17,10 @@ def planned_bytes(name: str, precision: str, dump: Path) -> int:
     os.environ["XLA_FLAGS"] = f"--xla_dump_to={dump} --xla_dump_hlo_module_re=.*step.*"
     import tensorflow as tf
 
-    from tfrsdet.experiment_files import load_experiment
+    from tfrsdet.config.experiment_files import load_experiment
     from tfrsdet.models.building import new_network
+    from tfrsdet.models.targets import Targets, Truth
     from tfrsdet.training.step import Trainer
-    from tfrsdet.training.targets import Targets, Truth
 
     experiment = load_experiment(name)
     train, side = experiment.train, experiment.augment.crop or experiment.data.size

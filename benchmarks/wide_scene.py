@@ -14,7 +14,7 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from data_tools.rasters import Raster
+from data_tools.raster.reading import Raster
 from data_tools.synthetic import draw_scene
 from tfrsdet.cli.tables import print_table
 

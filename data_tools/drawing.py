@@ -5,10 +5,10 @@ from collections import Counter
 import cv2
 import numpy as np
 
-from data_tools import photos
 from data_tools.boxes import Floats, Pixels
 from data_tools.detections import Detections
-from data_tools.rasters import Raster, fitted_size, resize
+from data_tools.raster import photos
+from data_tools.raster.reading import Raster, fitted_size, resize
 
 LARGEST_SIDE, SMALLEST_SIDE = 4096, 512
 MOST_CAPTIONS = 40

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Floats, from_polygons
+from data_tools.dataset import Notes, Scene, Source
 from data_tools.errors import InputError
-from data_tools.rasters import Raster
-from data_tools.scenes import Notes, Scene, Source
+from data_tools.raster.reading import Raster
 
 UNREADABLE = "unreadable images"
 _THIN = 2.0

@@ -9,10 +9,10 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Floats, Pixels, axes, to_polygons
+from data_tools.dataset import Scene
 from data_tools.drawing import fill_polygon
-from data_tools.files import write_bytes
+from data_tools.files.writing import write_bytes
 from data_tools.formats.dota import write_labels
-from data_tools.scenes import Scene
 
 PIXELS_PER_OBJECT = 7000
 

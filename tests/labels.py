@@ -7,7 +7,7 @@ import numpy as np
 
 from data_tools.boxes import from_polygons
 from data_tools.formats.folder import ReadOptions
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
 from tests.support import write
 
 BOX = [60, 40, 50, 10, 30]

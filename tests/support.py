@@ -10,12 +10,12 @@ import tensorflow as tf
 from rasterio.transform import from_origin
 
 from data_tools.boxes import from_polygons, to_polygons
+from data_tools.dataset import Scene
 from data_tools.detections import Detections
-from data_tools.scenes import Scene
 from data_tools.synthetic import CLASSES, draw_scene
-from tfrsdet.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.models.targets import Targets, Truth
 from tfrsdet.training.pipeline import pad_to_bucket
-from tfrsdet.training.targets import Targets, Truth
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_700_000, 0.5, 0.5)}
 

@@ -9,12 +9,21 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# Each may import only those before it.
+# Each may import only those before it, and those on its own line.
 ORDER = [
-    "data_tools",
-    *(f"tfrsdet.{name}" for name in ("settings", "experiment_files", "geometry", "layers", "models")),
+    ("config", "devices"),
+    ("geometry",),
+    ("ops",),
+    ("layers",),
+    ("models", "model_file"),
+    ("inference",),
+    ("exporting",),
+    ("evaluation",),
+    ("training",),
+    ("studies",),
+    ("api",),
+    ("cli", "__main__"),
 ]
-ORDER += [f"tfrsdet.{name}" for name in ("inference", "evaluation", "training", "studies", "cli", "__main__")]
 
 
 def imports_of(file):
@@ -34,7 +43,8 @@ IMPORTS = {
 
 
 def rank(module):
-    return next(index for index, package in enumerate(ORDER) if f"{module}.".startswith(f"{package}."))
+    top, package, *_ = module.split(".")
+    return -1 if top == "data_tools" else next(index for index, line in enumerate(ORDER) if package in line)
 
 
 def test_imports_point_one_way():

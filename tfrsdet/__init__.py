@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from data_tools.boxes import Floats
     from tfrsdet.inference.detector import Detector
-    from tfrsdet.inference.runtimes import RuntimeName
+    from tfrsdet.inference.runtimes.selection import RuntimeName
 
 __all__ = ["InputError", "iou", "load"]
 
@@ -31,7 +31,7 @@ def load(model: "str | Path" = "aerial", runtime: "RuntimeName" = "auto") -> "De
             default, the first where there is an NVIDIA GPU and the second otherwise.
     """
     from tfrsdet.inference.scanner import detector_of
-    from tfrsdet.models.stored import load_model
+    from tfrsdet.model_file import load_model
 
     return detector_of(load_model(model), runtime)
 

@@ -11,13 +11,13 @@ import pydantic
 import shapely
 
 from data_tools.boxes import smallest_rectangle
+from data_tools.dataset import Scene, Source
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_numbers, parse_size, read_json
 from data_tools.formats import shapes
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.json_files import Part, validated, with_keys
 from data_tools.formats.split_lists import stated_path
-from data_tools.scenes import Scene, Source
-from data_tools.texts import parse_numbers, parse_size, read_json
 
 _SODA_IGNORED = "ignore"
 _ROTATED = re.compile("angle|theta|rotat|poly|quad|obb|rb?box|^points|corners", re.IGNORECASE)

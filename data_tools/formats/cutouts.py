@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from data_tools.dataset import Scene, Source
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder
 from data_tools.formats.layouts import Names, final_split, folder_splits
 from data_tools.formats.shapes import outlined, regions_of
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene, Source
+from data_tools.raster.reading import Raster
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json")
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import shapely.affinity
 
+from data_tools.dataset import Scene, Source, split_named
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_numbers, parse_size
 from data_tools.formats import shapes
 from data_tools.formats.elements import Element, is_set, with_root
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.layouts import final_split
 from data_tools.formats.split_lists import stated_path
-from data_tools.scenes import Scene, Source, split_named
-from data_tools.texts import parse_numbers, parse_size
 
 _ROOT = "annotations"
 _Parts = list[tuple[Label, str | None]]

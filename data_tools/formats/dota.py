@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from data_tools.dataset import MISSING_IMAGES, Scene, Source
 from data_tools.errors import InputError
-from data_tools.files import write_text
+from data_tools.files.texts import is_number, parse_numbers, read_rows
+from data_tools.files.writing import write_text
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.layouts import by_parent
 from data_tools.formats.text_files import DOTA_HEADER, text_labels, with_unclear
-from data_tools.scenes import MISSING_IMAGES, Scene, Source
-from data_tools.texts import is_number, parse_numbers, read_rows
 
 # The flag of a box that a tool cut or drew anew, so that its first edge is no longer the front.
 _REDRAWN = 2

@@ -11,8 +11,8 @@ from lxml import etree
 from data_tools import limits
 from data_tools.boxes import Floats, front_first, to_polygons
 from data_tools.errors import InputError
+from data_tools.files.texts import is_number, parse_numbers, parse_size, read_bytes, read_text
 from data_tools.formats.folder import Folder, Label
-from data_tools.texts import is_number, parse_numbers, parse_size, read_bytes, read_text
 
 _FIRST_ELEMENT = re.compile(r"(?><!--.*?-->|[^<]+|<[^\w>][^<>]*)*+<([\w.:-]+)", re.DOTALL)
 

@@ -15,14 +15,14 @@ from numpy.typing import ArrayLike
 
 from data_tools import limits
 from data_tools.boxes import areas
+from data_tools.dataset import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, check_class_name, class_key, split_named
 from data_tools.errors import InputError
+from data_tools.files.listing import list_files, only_images
+from data_tools.files.names import folded
+from data_tools.files.texts import read_head
 from data_tools.formats import layouts
 from data_tools.formats.layouts import Location, Names, common_start, end_alike, place_of, starts_with, without_splits
 from data_tools.formats.split_lists import IMAGE_SETS, SplitLists, stated_path
-from data_tools.listing import list_files, only_images
-from data_tools.names import folded
-from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, check_class_name, class_key, split_named
-from data_tools.texts import read_head
 
 YAML_SUFFIXES = (".yaml", ".yml")
 # Files that come with labels or rasters, and are known to hold no objects.

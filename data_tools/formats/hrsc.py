@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError
 from data_tools.formats.elements import Element, with_root
 from data_tools.formats.folder import Folder, Label
-from data_tools.scenes import Source
 
 # The files state 1.07 m, which would make their aircraft carriers over 800 m long.
 RESOLUTION = 0.4

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import pydantic
 
 from data_tools.errors import InputError
+from data_tools.files.texts import read_bytes
 from data_tools.formats.folder import Folder
 from data_tools.limits import COLLECTION_BYTES
-from data_tools.texts import read_bytes
 
 
 class Part(pydantic.BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True):

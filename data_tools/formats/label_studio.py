@@ -9,13 +9,13 @@ from urllib.parse import unquote
 import numpy as np
 import pydantic
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_size, read_json
 from data_tools.formats import shapes
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.json_files import Part, validated, with_keys
 from data_tools.formats.split_lists import stated_path
-from data_tools.scenes import Source
-from data_tools.texts import parse_size, read_json
 
 _WHAT = "a Label Studio export"
 # What Label Studio puts before the name of an uploaded file, and of one that it downloads for an export.

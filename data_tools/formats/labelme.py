@@ -11,13 +11,13 @@ import numpy as np
 import pydantic
 
 from data_tools.boxes import Bools
+from data_tools.dataset import Scene, Source
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_size, read_json
 from data_tools.formats import shapes
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.json_files import Part, validated, with_keys
 from data_tools.formats.split_lists import stated_path
-from data_tools.scenes import Scene, Source
-from data_tools.texts import parse_size, read_json
 
 _IGNORED = "__ignore__"
 

@@ -14,15 +14,15 @@ from rasterio.crs import CRS
 
 from data_tools import limits
 from data_tools.boxes import Floats, smallest_rectangle, to_polygons
+from data_tools.dataset import Scene, Source
 from data_tools.errors import InputError
+from data_tools.files.texts import read_head, read_json
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.layer_scenes import Reach, check_no_twins, pair
-from data_tools.framing import WHOLE_ABOVE
-from data_tools.georeference import Georeference, reproject
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene, Source
-from data_tools.texts import read_head, read_json
-from data_tools.tiles import ObjectCutter
+from data_tools.raster.georeference import Georeference, reproject
+from data_tools.raster.input_spec import WHOLE_ABOVE
+from data_tools.raster.reading import Raster
+from data_tools.raster.tiles import ObjectCutter
 
 SUFFIXES = (".gpkg", ".shp", ".geojson")
 CLASS_FIELDS = ("class", "class_name", "label", "category")

@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from data_tools.names import folded
-from data_tools.scenes import NO_SPLIT, split_and_rest, split_named, words_of
+from data_tools.dataset import NO_SPLIT, split_and_rest, split_named, words_of
+from data_tools.files.names import folded
 
 Names = tuple[str, ...]
 

@@ -11,8 +11,8 @@ from rasterio.features import shapes
 from data_tools import limits
 from data_tools.boxes import Bools, Floats, smallest_rectangle, to_polygons
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_numbers
 from data_tools.formats.folder import Folder, Label
-from data_tools.texts import parse_numbers
 
 Numbers = Sequence[str | float]
 UPRIGHT_ONLY = "objects with only an upright box"

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from data_tools.dataset import NO_SPLIT, split_named
 from data_tools.errors import InputError
+from data_tools.files.listing import IMAGE_SUFFIXES
+from data_tools.files.names import folded
+from data_tools.files.texts import read_rows
 from data_tools.formats.layouts import Names, end_alike, place_of, starts_with
-from data_tools.listing import IMAGE_SUFFIXES
-from data_tools.names import folded
-from data_tools.scenes import NO_SPLIT, split_named
-from data_tools.texts import read_rows
 
 IMAGE_SETS = "imagesets"
 _LIST_FOLDERS = (IMAGE_SETS, "splits", "split", "lists")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from data_tools.files.texts import is_number
 from data_tools.formats.folder import COMPANIONS, Folder
 from data_tools.formats.layouts import by_parent, tokens
 from data_tools.formats.split_lists import IMAGE_SETS
-from data_tools.texts import is_number
 
 DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:(.*)", re.IGNORECASE)
 # YOLO's corners may overhang the image, but not by as much as a pixel coordinate would.

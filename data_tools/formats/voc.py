@@ -7,12 +7,12 @@ differ only in the tags of that shape.
 import re
 from pathlib import Path
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError
+from data_tools.files.texts import is_number
 from data_tools.formats import shapes
 from data_tools.formats.elements import Element, with_root
 from data_tools.formats.folder import Folder, Label
-from data_tools.scenes import Source
-from data_tools.texts import is_number
 
 _ROOT = "annotation"
 _DIOR_CORNERS = [f"{axis}_{at}" for at in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]

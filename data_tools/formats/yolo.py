@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from data_tools.dataset import Scene, Source, class_key
 from data_tools.detections import Detections
 from data_tools.errors import InputError
+from data_tools.files.texts import parse_numbers, read_rows
 from data_tools.formats import shapes
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.text_files import LARGEST_SHARE, text_labels, with_unclear
 from data_tools.formats.yolo_sets import Member, members_of
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene, Source, class_key
-from data_tools.texts import parse_numbers, read_rows
+from data_tools.raster.reading import Raster
 
 
 def recognise(folder: Folder) -> list[Path]:

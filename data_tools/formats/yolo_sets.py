@@ -8,15 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_tools import ledger, limits
+from data_tools import limits
+from data_tools.dataset import MISSING_IMAGES, NO_SPLIT, class_key, split_named
 from data_tools.errors import InputError
+from data_tools.files import ledger
+from data_tools.files.listing import list_files, only_images
+from data_tools.files.names import folded
+from data_tools.files.texts import read_head, read_rows
+from data_tools.files.yaml_texts import read_yaml
 from data_tools.formats.folder import YAML_SUFFIXES, Folder
 from data_tools.formats.layouts import starts_with, without_splits
-from data_tools.listing import list_files, only_images
-from data_tools.names import folded
-from data_tools.scenes import MISSING_IMAGES, NO_SPLIT, class_key, split_named
-from data_tools.texts import read_head, read_rows
-from data_tools.yaml_texts import read_yaml
 
 _NAMES_FILES = ("classes.txt", "obj.names", "classes.names")
 _DESCRIBES_DATA = re.compile(rb"(?m)(^|[{,\r\xbf\xfe])\s*['\"]?(names|nc)['\"]?\s*:")

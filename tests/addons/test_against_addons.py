@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfrsdet.models.rotated.losses import focal_loss
 from tfrsdet.training.augment import View, warp
-from tfrsdet.training.losses import focal_loss
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 import pytest
 
+from data_tools.results.outputs import SCENE_FORMATS, TASK_FORMATS
 from data_tools.synthetic import draw_scene
 from tests.support import UTM, write, write_raster
 from tfrsdet.cli import predict
 from tfrsdet.cli.main import COMMANDS, build_parser
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.outputs import SCENE_FORMATS, TASK_FORMATS
 
 PIXELS, SCENE = draw_scene(6000, 300, 280)
 ROOT = Path(__file__).parents[2]

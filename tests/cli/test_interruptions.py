@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 import pytest
 
-from data_tools.samples import read_manifest
+from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
 from tests.support import write
 
@@ -38,7 +38,7 @@ def failing_at(monkeypatch, count, full):
                 return function(source, target)
             if full:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(source))
-            monkeypatch.setattr("data_tools.files._remove", lambda path: None)
+            monkeypatch.setattr("data_tools.files.writing._remove", lambda path: None)
             raise Killed
 
         return call
@@ -52,7 +52,9 @@ def failing_at(monkeypatch, count, full):
 def test_earlier_output_survives_and_a_rerun_finishes(tmp_path, command, monkeypatch, name, full):
     write_scenes(tmp_path / "in", {"train": range(2)}, 160, 160)
     # What TensorFlow writes goes to a hidden folder, and is slow; it is the moves after it that are under test.
-    monkeypatch.setattr("tfrsdet.inference.export._save", lambda *given: write(given[-1] / "saved_model.pb", "graph"))
+    monkeypatch.setattr(
+        "tfrsdet.exporting.saved_model._save", lambda *given: write(given[-1] / "saved_model.pb", "graph")
+    )
     first, second = {
         "convert": ([tmp_path / "in", "--workers", 1, "--tile", size] for size in (128, 96)),
         "predict": ([tmp_path / "in", "--format", "json,dota", "--min-score", score] for score in (0.02, 0.01)),

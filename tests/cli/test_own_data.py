@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 import pytest
 
+from data_tools.dataset import labels_among
 from data_tools.detections import Detections
-from data_tools.formats.maps import to_geopackage
-from data_tools.rasters import Raster
-from data_tools.samples import read_manifest
-from data_tools.scenes import labels_among
-from data_tools.sources import FORMATS
+from data_tools.formats.sources import FORMATS
+from data_tools.raster.reading import Raster
+from data_tools.records.samples import read_manifest
+from data_tools.results.maps import to_geopackage
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write, write_picture, write_raster
 from tfrsdet.cli.main import build_parser

@@ -10,7 +10,7 @@ import pytest
 from rasterio.transform import from_origin
 
 from data_tools.detections import Detections
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
 from tests.support import UTM, detections, write, write_raster
 from tfrsdet.inference.detector import Detector
 

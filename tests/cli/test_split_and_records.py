@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from data_tools.errors import InputError
-from data_tools.samples import read_manifest
+from data_tools.records.samples import read_manifest
 from data_tools.synthetic import draw_scene
 from tests.support import UTM, detections, tiny_experiment, write, write_raster
 from tfrsdet.inference.detector import Detector
-from tfrsdet.models.stored import Model, load_model
+from tfrsdet.model_file import Model, load_model
 from tfrsdet.training.data import TrainingData
 
 LABEL = "10 70 40 70 40 80 10 80 ship 0"

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 import tfrsdet
 from data_tools.gpus import visible_gpus
+from data_tools.parallel import Workers
 from data_tools.synthetic import draw_scene, write_scenes
-from data_tools.workers import Workers
 from tests.support import write
-from tfrsdet.experiment_files import load_experiment
-from tfrsdet.models.stored import load_model
+from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.model_file import load_model
 from tfrsdet.studies import ablation
 
 

@@ -4,7 +4,7 @@ import lxml.html
 import numpy as np
 import pytest
 
-from data_tools.framing import Colouring
+from data_tools.raster.input_spec import Colouring
 from tests.support import detections, scene_of, write_picture
 from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 from tfrsdet.evaluation.report import render_report

@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 
-from data_tools.framing import Framing
+from data_tools.raster.input_spec import Framing
 from tests.support import NO_WEIGHTS, detections, scene_of, write_picture
+from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.evaluation.mistakes import find_mistakes
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
-from tfrsdet.models.stored import Model, ModelInfo, load_model
-from tfrsdet.settings import RotatedSettings
+from tfrsdet.model_file import Model, ModelInfo, load_model
 from tfrsdet.training.validation import with_thresholds
 
 INFO = ModelInfo(classes=tuple("abc"), network=RotatedSettings(), framing=Framing(mode="tile", size=128, overlap=0))

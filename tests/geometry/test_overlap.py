@@ -8,8 +8,9 @@ import tensorflow as tf
 import tfrsdet
 from data_tools.boxes import to_polygons
 from tests.support import detections, plain_iou, random_boxes
-from tfrsdet.geometry import graph_nms, nms
+from tfrsdet.geometry import nms
 from tfrsdet.geometry.overlap import Outlines
+from tfrsdet.ops import graph_nms
 
 HARD_PAIRS = [
     (

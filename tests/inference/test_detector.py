@@ -3,14 +3,14 @@ import pytest
 from rasterio.transform import from_origin
 
 import tfrsdet
-from data_tools.framing import Framing
-from data_tools.rasters import Raster, resize
+from data_tools.raster.input_spec import Framing
+from data_tools.raster.reading import Raster, resize
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write_raster
+from tfrsdet.config.settings import PredictSettings, RotatedSettings
 from tfrsdet.evaluation.scores import score
 from tfrsdet.inference.scaling import Search, plan_grids
-from tfrsdet.models.stored import ModelInfo
-from tfrsdet.settings import PredictSettings, RotatedSettings
+from tfrsdet.model_file import ModelInfo
 
 PIXELS, SCENE = draw_scene(5000, 700, 500)
 RESIZING = ModelInfo(

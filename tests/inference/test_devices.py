@@ -11,8 +11,8 @@ import tensorflow as tf
 import tfrsdet
 from data_tools import gpus
 from tests.support import OUT_OF_MEMORY, write, write_picture
-from tfrsdet.inference.devices import start_gpu
-from tfrsdet.inference.runtimes import choose_runtime
+from tfrsdet.devices import start_gpu
+from tfrsdet.inference.runtimes.selection import choose_runtime
 from tfrsdet.layers.blocks import Conv
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
@@ -75,7 +75,7 @@ def test_a_clusters_workers_choose_their_own_runtime(two_cards, tensorflow_sees,
         return enumerate(map(function, jobs))
 
     tensorflow_sees((8, 0))
-    monkeypatch.setattr("data_tools.workers._on_cluster", on_a_machine_without_a_gpu)
+    monkeypatch.setattr("data_tools.parallel._on_cluster", on_a_machine_without_a_gpu)
     outcome = command("predict", write_picture(tmp_path / "a.png"), "--scheduler", "mock", "--out", tmp_path / "out")
     assert (outcome.status, "with OpenVINO" in outcome.err) == (0, True)
 
@@ -102,7 +102,7 @@ def test_only_a_cpu_gets_its_own_depthwise_gradients(tensorflow_sees, monkeypatc
 
 @pytest.mark.parametrize("error", [*OUT_OF_MEMORY, tf.errors.InternalError(None, None, "something else")])
 def test_running_out_of_memory_names_the_tile(monkeypatch, error):
-    monkeypatch.setattr("tfrsdet.inference.tensorflow_runtime._traced", lambda *_: Mock(side_effect=error))
+    monkeypatch.setattr("tfrsdet.inference.runtimes.tensorflow_runtime._traced", lambda *_: Mock(side_effect=error))
     kind, message = (tfrsdet.InputError, "lower --tile") if error in OUT_OF_MEMORY else (type(error), "something else")
     with pytest.raises(kind, match=message):
         tfrsdet.load("aerial", "tensorflow").predict(PIXELS)

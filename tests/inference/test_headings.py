@@ -13,16 +13,16 @@ import tensorflow as tf
 from data_tools.boxes import from_polygons, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.drawing import colour_of, fill_polygon
-from data_tools.framing import Framing
+from data_tools.raster.input_spec import Framing
 from data_tools.synthetic import draw_scene
 from tests.support import NO_WEIGHTS, UTM, pointing, random_boxes, tiny_experiment, turn_between, write, write_raster
-from tfrsdet.geometry.headings import decode_headings, edge_logits
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference import graph
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.seams import TileDetections, merge_tiles
+from tfrsdet.model_file import Model, ModelInfo, load_model
 from tfrsdet.models.building import network_of, new_network
-from tfrsdet.models.stored import Model, ModelInfo, load_model
+from tfrsdet.ops.headings import decode_headings, edge_logits
 from tfrsdet.studies.ensemble import mix
 
 INFO = ModelInfo(

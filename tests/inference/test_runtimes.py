@@ -6,13 +6,13 @@ import platformdirs
 import pytest
 
 import tfrsdet
-from data_tools.framing import Framing
+from data_tools.raster.input_spec import Framing
 from data_tools.synthetic import draw_scene
-from tfrsdet.experiment_files import load_experiment
-from tfrsdet.inference import openvino_graphs
-from tfrsdet.inference.runtimes import start_runtime
+from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.inference.runtimes import openvino_graphs
+from tfrsdet.inference.runtimes.selection import start_runtime
+from tfrsdet.model_file import Model, ModelInfo, load_model, shipped_models
 from tfrsdet.models.building import new_network
-from tfrsdet.models.stored import Model, ModelInfo, load_model, shipped_models
 
 PIXELS = draw_scene(8000, 1500, 210)[0]
 
@@ -108,7 +108,7 @@ def test_a_graphs_key_follows_what_the_graph_depends_on(monkeypatch):
 def test_xla_gives_the_plain_answer(demo, monkeypatch):
     plain = tfrsdet.load(demo / "run", "tensorflow").predict(PIXELS, 0.3)
     for name, value in {"XLA_FROM_IMAGES": 2, "XLA_DEVICE": "CPU", "BATCH_PIXELS": 4 * 210 * 256}.items():
-        monkeypatch.setattr(f"tfrsdet.inference.tensorflow_runtime.{name}", value)
+        monkeypatch.setattr(f"tfrsdet.inference.runtimes.tensorflow_runtime.{name}", value)
     assert_alike(tfrsdet.load(demo / "run", "tensorflow").predict(PIXELS, 0.3), plain)
 
 

@@ -7,18 +7,18 @@ import rasterio
 import tensorflow as tf
 
 import tfrsdet
-from data_tools.framing import FILL, Framing
-from data_tools.labelling import class_mask
-from data_tools.rasters import Raster
+from data_tools.raster.input_spec import FILL, Framing
+from data_tools.raster.reading import Raster
+from data_tools.raster.tiles import Grid
+from data_tools.records.labelling import class_mask
 from data_tools.synthetic import draw_scene
-from data_tools.tiles import Grid
 from tests.support import UTM, write_raster
 from tfrsdet.cli.main import main
+from tfrsdet.config.settings import ScanSettings
 from tfrsdet.inference.scanner import ScanningDetector
+from tfrsdet.model_file import Model, ModelInfo
 from tfrsdet.models.building import new_network
-from tfrsdet.models.scanning import extract_contrast
-from tfrsdet.models.stored import Model, ModelInfo
-from tfrsdet.settings import ScanSettings
+from tfrsdet.models.scanning.network import extract_contrast
 
 
 def test_the_papers_sizes():

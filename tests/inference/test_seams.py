@@ -8,10 +8,10 @@ import tfrsdet
 from benchmarks.ceiling import ceiling, through_tiles
 from data_tools.boxes import to_polygons
 from data_tools.detections import Detections
-from data_tools.formats.tasks import Rows
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.results.tasks import Rows
 from tests.support import detections, scene_of, write
-from tfrsdet.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.inference.tile_results import merge_results
 

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 
-from data_tools.formats.tasks import read_task1
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.results.tasks import read_task1
 from tests.support import UTM, write, write_picture, write_raster
-from tfrsdet.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment
 
 _VOC_OBJECT = """<object>
   <name>{name}</name>

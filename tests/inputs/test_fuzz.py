@@ -9,8 +9,8 @@ import warnings
 import pytest
 
 from data_tools.errors import InputError
+from data_tools.formats.sources import read_sources
 from data_tools.inspection import inspect
-from data_tools.sources import read_sources
 from tests.inputs.samples import KINDS, files_of, lay_out, read
 from tests.support import write
 

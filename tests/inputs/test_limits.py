@@ -15,7 +15,7 @@ import tfrsdet
 from data_tools import limits
 from tests.inputs.samples import files_of, lay_out
 from tests.support import write, write_picture
-from tfrsdet.models.stored import load_model, write_arrays
+from tfrsdet.model_file import load_model, write_arrays
 
 CAPPED = """
 import json, resource, sys

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_tools import records
-from data_tools.held_out import held_out_part
-from data_tools.samples import read_manifest
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.records import reader as records
+from data_tools.records.held_out import held_out_part
+from data_tools.records.samples import read_manifest
 from tests.support import detections, write
 from tfrsdet.inference.detector import Detector
+from tfrsdet.model_file import load_model, read_arrays, write_arrays
 from tfrsdet.models.building import network_of
-from tfrsdet.models.stored import load_model, read_arrays, write_arrays
 from tfrsdet.training.runs import RUN_VERSION, RunFolder
 
 IMAGES_TIME = 1_700_000_000

@@ -4,12 +4,12 @@ import tensorflow as tf
 
 from data_tools.boxes import from_polygons, to_polygons
 from data_tools.drawing import fill_polygon
-from data_tools.framing import FILL
+from data_tools.raster.input_spec import FILL
 from tests.support import pointing, turn_between
-from tfrsdet.settings import AugmentSettings
+from tfrsdet.config.settings import AugmentSettings
+from tfrsdet.models.targets import IGNORED, PADDING, Targets
 from tfrsdet.training.augment import Picture, View, augment, draw_view
 from tfrsdet.training.order import ANY_CLASS, PANE_DRAWS
-from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 STILL = AugmentSettings(rotate=0, quarter_turns=False, flip=False, scale=(1, 1), shift=0, colour=0)
 

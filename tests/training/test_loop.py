@@ -12,17 +12,17 @@ import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from data_tools.convert import convert
-from data_tools.framing import Framing
-from data_tools.samples import read_manifest
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
+from data_tools.parallel import Workers
+from data_tools.raster.input_spec import Framing
+from data_tools.records.conversion import convert
+from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
-from data_tools.workers import Workers
 from tests.support import OUT_OF_MEMORY, tiny_experiment
-from tfrsdet.models.stored import load_model, read_arrays
+from tfrsdet.model_file import load_model, read_arrays
+from tfrsdet.models.rotated.losses import Losses
 from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
-from tfrsdet.training.losses import Losses
 from tfrsdet.training.pipeline import batches
 
 SETTINGS = ["network.width=16", "train.batch=2", "augment.crop=64", "train.optimizer=adamw", "train.checkpoint_every=4"]
@@ -100,7 +100,9 @@ def test_running_out_of_memory_names_the_setting(data, tmp_path, command, monkey
 
 
 def test_running_out_of_memory_in_validation_says_how_to_go_on(data, unbroken, tmp_path, command, monkeypatch):
-    monkeypatch.setattr("tfrsdet.inference.tensorflow_runtime._traced", lambda *_: Mock(side_effect=OUT_OF_MEMORY[1]))
+    monkeypatch.setattr(
+        "tfrsdet.inference.runtimes.tensorflow_runtime._traced", lambda *_: Mock(side_effect=OUT_OF_MEMORY[1])
+    )
     run = shutil.copytree(unbroken, tmp_path / "run")
     assert "resume with --set train.validate_every=0" in command(*words(data, run, "train.validate_every=40")).err
 

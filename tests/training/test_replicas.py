@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from data_tools.synthetic import write_scenes
-from tfrsdet.models.stored import read_arrays
-from tfrsdet.settings import TrainSettings
+from tfrsdet.config.settings import TrainSettings
+from tfrsdet.model_file import read_arrays
 from tfrsdet.training.replicas import dealt
 
 

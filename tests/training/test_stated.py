@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from rasterio.transform import from_origin
 
-from data_tools.convert import convert
+from data_tools.dataset import Source
 from data_tools.errors import InputError
-from data_tools.framing import Framing
-from data_tools.rasters import Raster
-from data_tools.samples import read_manifest
-from data_tools.scenes import Source
+from data_tools.parallel import Workers
+from data_tools.raster.input_spec import Framing
+from data_tools.raster.reading import Raster
+from data_tools.records.conversion import convert
+from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
-from data_tools.workers import Workers
 from tests.support import UTM, labelled_picture, tiny_experiment, write, write_raster
 from tfrsdet.cli.main import main
-from tfrsdet.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment
 from tfrsdet.inference.scaling import Search, plan_grids
-from tfrsdet.models.stored import load_model
+from tfrsdet.model_file import load_model
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.job import TrainingJob
 

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools.framing import Framing
+from data_tools.raster.input_spec import Framing
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import drawn_batch, tiny_experiment, truth_of
+from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.config.settings import TrainSettings
+from tfrsdet.devices import Gpu
 from tfrsdet.evaluation.results import Results
-from tfrsdet.experiment_files import load_experiment
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.devices import Gpu
+from tfrsdet.model_file import Model, ModelInfo
 from tfrsdet.models.building import new_network
-from tfrsdet.models.stored import Model, ModelInfo
-from tfrsdet.settings import TrainSettings
 from tfrsdet.training import hardware
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.schedule import learning_rate, suited_steps

@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools import records
 from data_tools.boxes import to_polygons
-from data_tools.convert import convert
 from data_tools.drawing import fill_polygon
 from data_tools.errors import InputError
-from data_tools.framing import Framing
-from data_tools.sampling import Extras
-from data_tools.sources import read_sources
-from data_tools.workers import Workers
+from data_tools.formats.sources import read_sources
+from data_tools.parallel import Workers
+from data_tools.raster.input_spec import Framing
+from data_tools.records import reader as records
+from data_tools.records.conversion import convert
+from data_tools.records.crops import Extras
 from tests.support import pointing, tiny_experiment, turn_between, write, write_raster
-from tfrsdet.models.stored import SCAN_MARGIN
+from tfrsdet.model_file import SCAN_MARGIN
+from tfrsdet.models.objectives import window_objective
+from tfrsdet.models.targets import Truth
 from tfrsdet.training.data import TrainingData
-from tfrsdet.training.objectives import window_objective
 from tfrsdet.training.pipeline import batches
-from tfrsdet.training.targets import Truth
 
 FRAMING = Framing(mode="tile", size=128, overlap=0)
 

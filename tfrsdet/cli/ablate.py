@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.samples import read_manifest
+    from data_tools.records.samples import read_manifest
     from tfrsdet.studies.ablation import ablate
 
     job, source = shared.job_of(arguments), shared.read_split(arguments, read_manifest(arguments.data))

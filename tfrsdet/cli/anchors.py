@@ -15,7 +15,7 @@ from tfrsdet.cli import arguments as shared
 
 if TYPE_CHECKING:
     from data_tools.boxes import Floats
-    from tfrsdet.settings import Experiment
+    from tfrsdet.config.settings import Experiment
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools import ledger
     from data_tools.errors import InputError
-    from tfrsdet.experiment_files import load_experiment, named_experiments
-    from tfrsdet.training.anchors import cluster
+    from data_tools.files import ledger
+    from tfrsdet.config.experiment_files import load_experiment, named_experiments
+    from tfrsdet.models.yolov2.anchors import cluster
 
     experiment, out = load_experiment(arguments.exp), arguments.out
     if experiment.network.kind == "scan":
@@ -61,9 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _sizes(arguments: argparse.Namespace, experiment: "Experiment") -> "Floats":
-    from data_tools.samples import MANIFEST, read_manifest
+    from data_tools.records.samples import MANIFEST, read_manifest
     from data_tools.startup import start_tensorflow
-    from tfrsdet.training.anchors import source_sizes
+    from tfrsdet.models.yolov2.anchors import source_sizes
 
     folder = arguments.sources[0]
     if not (folder / MANIFEST).is_file():

@@ -11,11 +11,11 @@ from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
 
 if TYPE_CHECKING:
-    from data_tools.samples import Manifest
-    from data_tools.scenes import Source
-    from data_tools.workers import Workers
+    from data_tools.dataset import Source
+    from data_tools.parallel import Workers
+    from data_tools.records.samples import Manifest
     from tfrsdet.inference.scaling import Search
-    from tfrsdet.models.stored import ModelInfo
+    from tfrsdet.model_file import ModelInfo
     from tfrsdet.training.job import TrainingJob
 
 Value = TypeVar("Value")
@@ -94,7 +94,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | None = None) -> "Source":
     """Reads what ``add_source`` asked for, and says how it was read."""
     from data_tools.formats.folder import ReadOptions
-    from data_tools.sources import read_sources
+    from data_tools.formats.sources import read_sources
 
     options = ReadOptions(**{name: getattr(arguments, name) for name in ReadOptions.__dataclass_fields__})
     source = read_sources(arguments.sources, options, arguments.classes or default_classes)
@@ -109,9 +109,9 @@ def add_split(parser: argparse.ArgumentParser) -> None:
 
 def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Source":
     """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
+    from data_tools.dataset import MISSING_IMAGES
     from data_tools.errors import InputError
-    from data_tools.scenes import MISSING_IMAGES
-    from data_tools.sources import ONLY_PREDICTIONS
+    from data_tools.formats.sources import ONLY_PREDICTIONS
 
     source = read_source(arguments)
     if source.notes.get(ONLY_PREDICTIONS) and not arguments.format:
@@ -130,7 +130,7 @@ def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | 
 def held_out_of(source: "Source", training: "ModelInfo | Manifest | None") -> "Source":
     """If ``convert`` split this source for that model or those records, what it held out; otherwise all of it."""
     if training and training.our_split:
-        from data_tools.held_out import held_out_part
+        from data_tools.records.held_out import held_out_part
 
         if part := held_out_part(source, training.our_split, training.framing.colouring):
             logger.info(
@@ -183,7 +183,7 @@ def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
 
 def workers_of(arguments: argparse.Namespace, default: int, gpus: Sequence[str] = ()) -> "Workers":
     """What ``add_workers`` asked for."""
-    from data_tools.workers import Workers
+    from data_tools.parallel import Workers
 
     return Workers(arguments.workers or default, arguments.scheduler, tuple(gpus))
 
@@ -236,7 +236,7 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 def study_workers(arguments: argparse.Namespace) -> "Workers":
     """What ``add_study`` asked for."""
     from data_tools.gpus import usable_gpus
-    from data_tools.workers import Workers
+    from data_tools.parallel import Workers
 
     gpus = tuple(usable_gpus())
     return Workers(arguments.workers or len(gpus) or 1, None, gpus)

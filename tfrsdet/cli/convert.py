@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from tfrsdet.cli import arguments as shared
 
 if TYPE_CHECKING:
-    from data_tools.scenes import Source
-    from tfrsdet.settings import DataSettings
+    from data_tools.dataset import Source
+    from tfrsdet.config.settings import DataSettings
 
 # So few images are done before processes would have started.
 THREADS_UP_TO_BYTES = 100_000_000
@@ -55,13 +55,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.convert import check_convertible, convert
-    from data_tools.framing import Colouring, Framing
     from data_tools.inspection import UNREADABLE, inspect
-    from data_tools.sampling import Extras
-    from data_tools.splitting import needs_split
-    from data_tools.workers import core_count
-    from tfrsdet.experiment_files import load_experiment
+    from data_tools.parallel import core_count
+    from data_tools.raster.input_spec import Colouring, Framing
+    from data_tools.records.conversion import check_convertible, convert
+    from data_tools.records.crops import Extras
+    from data_tools.records.splitting import needs_split
+    from tfrsdet.config.experiment_files import load_experiment
 
     overrides = _overrides(arguments)
     data = load_experiment(arguments.exp or "auto", overrides).data
@@ -102,7 +102,7 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
 
 
 def _split(source: "Source", share: float, seed: int) -> "Source":
-    from data_tools.splitting import split
+    from data_tools.records.splitting import split
 
     parted = split(source, share, seed)
     train, val = ([scene for scene in parted.scenes if scene.split == name] for name in ("train", "val"))
@@ -120,7 +120,7 @@ def _split(source: "Source", share: float, seed: int) -> "Source":
 
 
 def _warn_of_untaught(source: "Source") -> None:
-    from data_tools.scenes import NO_SPLIT, some_of
+    from data_tools.dataset import NO_SPLIT, some_of
 
     taught = {name for scene in source.scenes if scene.split in (NO_SPLIT, "train") for name in scene.classes}
     if taught and (untaught := [name for name, n in source.object_counts().items() if n and name not in taught]):
@@ -129,7 +129,7 @@ def _warn_of_untaught(source: "Source") -> None:
 
 def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]]) -> "DataSettings":
     """The settings, with what they leave to the data."""
-    from data_tools.sizing import fitting_scale, suited_tiling
+    from data_tools.records.sizing import fitting_scale, suited_tiling
 
     if data.fit:
         scale = fitting_scale(source, data.fit)

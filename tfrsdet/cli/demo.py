@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.files import STATE_FOLDER, not_ours, write_text
+    from data_tools.files.writing import STATE_FOLDER, not_ours, write_text
     from data_tools.synthetic import write_scenes
 
     scenes, large, records, training, exported, found = (

@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.samples import read_manifest
-    from tfrsdet.models.stored import load_model
+    from data_tools.records.samples import read_manifest
+    from tfrsdet.model_file import load_model
     from tfrsdet.studies.ensemble import compare
 
     if arguments.classes:

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
-    from data_tools import ledger
+    from data_tools.files import ledger
     from tfrsdet.evaluation.from_files import file_results
     from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print(figures)
     if arguments.report:
-        from data_tools.framing import Colouring
+        from data_tools.raster.input_spec import Colouring
         from tfrsdet.evaluation.report import render_report
 
         colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(arguments.bands)

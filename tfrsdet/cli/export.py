@@ -26,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.errors import InputError
-    from data_tools.files import clear_scratch
+    from data_tools.files.writing import clear_scratch
     from data_tools.startup import start_tensorflow
-    from tfrsdet.models.stored import Model, load_model
+    from tfrsdet.model_file import Model, load_model
 
     model = load_model(arguments.model)
     if arguments.min_score is not None:
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         model.save(arguments.out, half=True)
     else:
         start_tensorflow()
-        from tfrsdet.inference.export import export
+        from tfrsdet.exporting.saved_model import export
 
         export(model, arguments.out)
     logger.info(f"The model is in {arguments.out}")

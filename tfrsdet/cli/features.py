@@ -22,12 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools import ledger
     from data_tools.errors import InputError
-    from data_tools.rasters import Raster
+    from data_tools.files import ledger
+    from data_tools.raster.reading import Raster
     from data_tools.startup import start_tensorflow
     from tfrsdet.inference.scaling import Search, middle_view
-    from tfrsdet.models.stored import load_model
+    from tfrsdet.model_file import load_model
 
     if arguments.out.suffix.lower() != ".png":
         raise InputError(f"--out {arguments.out}: name a .png file")

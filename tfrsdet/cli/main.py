@@ -11,7 +11,7 @@ from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
 from data_tools.errors import INTERRUPTED, InputError
-from data_tools.urls import hide_secrets, is_url
+from data_tools.files.urls import hide_secrets, is_url
 
 COMMANDS = (
     *("predict", "inspect", "convert", "train", "evaluate", "export", "merge", "demo"),

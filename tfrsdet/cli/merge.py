@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools import ledger
     from data_tools.errors import InputError
-    from data_tools.files import STATE_FOLDER, clear_scratch
-    from data_tools.formats import tasks
+    from data_tools.files import ledger
+    from data_tools.files.writing import STATE_FOLDER, clear_scratch
+    from data_tools.results import tasks
     from tfrsdet.inference.tile_results import merge_results
 
     tiles = tasks.read_task1(arguments.tiles)

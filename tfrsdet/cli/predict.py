@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.files.listing import find_images
     from data_tools.gpus import usable_gpus
-    from data_tools.listing import find_images
     from tfrsdet.inference.batch import predict_scenes
 
     gpus = usable_gpus() if arguments.runtime in ("auto", "tensorflow") and not arguments.scheduler else []

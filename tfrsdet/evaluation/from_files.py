@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
+from data_tools.dataset import Source, class_key, some_of
 from data_tools.errors import InputError
-from data_tools.formats.tasks import read_task1
-from data_tools.names import locate_tile
-from data_tools.scenes import Source, class_key, some_of
+from data_tools.files.names import locate_tile
+from data_tools.results.tasks import read_task1
 from tfrsdet.evaluation.results import Results
 
 logger = logging.getLogger(__name__)

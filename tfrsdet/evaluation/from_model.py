@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from data_tools.boxes import Ints, Pixels
+from data_tools.dataset import Scene, Source, class_key, labels_among, some_of
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
 from data_tools.inspection import check_stated_size
-from data_tools.labelling import class_mask
-from data_tools.likeness import KnownImages
-from data_tools.rasters import Raster
-from data_tools.scenes import Scene, Source, class_key, labels_among, some_of
-from data_tools.workers import Workers
+from data_tools.parallel import Workers
+from data_tools.raster.reading import Raster
+from data_tools.raster.similarity import KnownImages
+from data_tools.records.labelling import class_mask
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import Search
-from tfrsdet.models.stored import LOWEST_SCORE
+from tfrsdet.model_file import LOWEST_SCORE
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Floats, Ints, from_polygons
+from data_tools.dataset import labels_among
 from data_tools.detections import Detections
-from data_tools.scenes import labels_among
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import IOU_THRESHOLDS, is_unlabelled
 from tfrsdet.geometry.overlap import Outlines

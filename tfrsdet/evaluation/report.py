@@ -10,8 +10,8 @@ import numpy as np
 
 from data_tools.drawing import draw_outlines
 from data_tools.errors import InputError
-from data_tools.framing import Colouring
-from data_tools.rasters import Raster
+from data_tools.raster.input_spec import Colouring
+from data_tools.raster.reading import Raster
 from tfrsdet.evaluation import plots
 from tfrsdet.evaluation.mistakes import Case, Mistakes, pixel_rates
 from tfrsdet.evaluation.results import Results

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from data_tools.boxes import Ints, upright
+from data_tools.dataset import Scene
 from data_tools.detections import Detections
-from data_tools.scenes import Scene
 from tfrsdet.evaluation.scores import Scores, score
 
 

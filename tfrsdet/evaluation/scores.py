@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Bools, Floats, Ints
+from data_tools.dataset import Scene, labels_among
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.scenes import Scene, labels_among
 from tfrsdet.geometry.overlap import Outlines
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)

@@ -1,1 +1,1 @@
-"""Box coding and CSL in TensorFlow; rotated IoU and NMS, on the host and in the graph."""
+"""Rotated IoU and NMS in NumPy."""

@@ -1,1 +1,1 @@
-"""From a trained model to boxes: graphs, export, tiling, seams and output folders."""
+"""From a trained model to boxes: graphs, runtimes, tiling, seams and output folders."""

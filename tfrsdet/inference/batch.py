@@ -6,19 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data_tools import ledger
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
-from data_tools.files import fingerprint, holding
-from data_tools.formats import tasks
-from data_tools.identity import identity, stamp
-from data_tools.rasters import Raster
-from data_tools.urls import Url
-from data_tools.workers import Workers
-from tfrsdet.inference import results_of_0_3
-from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, scene_results
-from tfrsdet.inference.outputs import (
+from data_tools.files import ledger
+from data_tools.files.urls import Url
+from data_tools.files.writing import fingerprint, holding
+from data_tools.parallel import Workers
+from data_tools.raster.identity import identity, stamp
+from data_tools.raster.reading import Raster
+from data_tools.results import tasks
+from data_tools.results.outputs import (
     CLASSES_FILE,
     DEFAULT_FORMATS,
     PIXEL_FORMATS,
@@ -27,10 +24,13 @@ from tfrsdet.inference.outputs import (
     SceneFormat,
     place_of,
 )
-from tfrsdet.inference.runtimes import RuntimeName, choose_runtime
+from tfrsdet.inference import results_of_0_3
+from tfrsdet.inference.detector import Detector
+from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, scene_results
+from tfrsdet.inference.runtimes.selection import RuntimeName, choose_runtime
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
+from tfrsdet.model_file import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
 
 _LATEST: dict[tuple[str, RuntimeName], Detector] = {}
 

@@ -15,15 +15,15 @@ import numpy as np
 from data_tools.boxes import Floats, Pixels, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.errors import InputError
+from data_tools.parallel import read_ahead
 from data_tools.progress import progress
-from data_tools.rasters import ImageSource, Raster, fitted_size, resize
-from data_tools.tiles import Grid, Tile
-from data_tools.workers import read_ahead
+from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
+from data_tools.raster.tiles import Grid, Tile
 from tfrsdet.geometry.nms import suppress
-from tfrsdet.inference.runtimes import Runtime, RuntimeName, choose_runtime, start_runtime
+from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
 from tfrsdet.inference.scaling import Search, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
-from tfrsdet.models.stored import LOWEST_SCORE, Model
+from tfrsdet.model_file import LOWEST_SCORE, Model
 
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 

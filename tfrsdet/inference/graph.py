@@ -5,13 +5,13 @@ import math
 import keras
 import tensorflow as tf
 
-from data_tools.framing import FILL
-from data_tools.rasters import MILD_SHRINKING
-from tfrsdet.geometry.graph_nms import suppress
-from tfrsdet.geometry.regions import regions
+from data_tools.raster.input_spec import FILL
+from data_tools.raster.reading import MILD_SHRINKING
+from tfrsdet.model_file import LOWEST_SCORE, SCAN_MARGIN, Model, ModelInfo
 from tfrsdet.models.building import network_of
 from tfrsdet.models.network import Candidates, Network
-from tfrsdet.models.stored import LOWEST_SCORE, SCAN_MARGIN, Model, ModelInfo
+from tfrsdet.ops.graph_nms import suppress
+from tfrsdet.ops.regions import regions
 
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, "images")
 MIN_SCORE = tf.TensorSpec([], tf.float32, "min_score")

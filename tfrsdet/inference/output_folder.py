@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import pydantic
 
-from data_tools import ledger
+from data_tools.dataset import some_of
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.files import STATE_FOLDER, write_text
-from data_tools.formats import tasks
-from data_tools.identity import Identity, identities
-from data_tools.names import unique_names
-from data_tools.scenes import some_of
-from data_tools.texts import read_json
-from data_tools.urls import Url, is_url
-from tfrsdet.inference.outputs import CLASSES_FILE, SCENE_FORMATS
-from tfrsdet.models.stored import ModelInfo
+from data_tools.files import ledger
+from data_tools.files.names import unique_names
+from data_tools.files.texts import read_json
+from data_tools.files.urls import Url, is_url
+from data_tools.files.writing import STATE_FOLDER, write_text
+from data_tools.raster.identity import Identity, identities
+from data_tools.results import tasks
+from data_tools.results.outputs import CLASSES_FILE, SCENE_FORMATS
+from tfrsdet.model_file import ModelInfo
 
 RESULTS_VERSION = 3
 _INDEX = Path(STATE_FOLDER, "ledger.json")

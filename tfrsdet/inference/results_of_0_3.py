@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from data_tools.files import checksum, fingerprint
+from data_tools.files.writing import checksum, fingerprint
 from tfrsdet.inference.output_folder import FinishedScene, OutputFolder
 from tfrsdet.inference.scaling import Search
-from tfrsdet.models.stored import Model, digest_of, stored_description
+from tfrsdet.model_file import Model, digest_of, stored_description
 
 # What it left out of a model's digest. No key is in two groups, but for those that depend on the kind of network.
 _DEFAULTS: dict[str, Any] = {

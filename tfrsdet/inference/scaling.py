@@ -11,9 +11,9 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from data_tools.boxes import Floats, Pixels
 from data_tools.errors import InputError
 from data_tools.limits import LARGEST_TILE
-from data_tools.rasters import Raster, fitted_size, resize
-from data_tools.tiles import Grid
-from tfrsdet.models.stored import SCAN_MARGIN, ModelInfo
+from data_tools.raster.reading import Raster, fitted_size, resize
+from data_tools.raster.tiles import Grid
+from tfrsdet.model_file import SCAN_MARGIN, ModelInfo
 
 MAX_ENLARGEMENT = 4.0
 

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from data_tools import limits
 from data_tools.boxes import to_polygons
 from data_tools.detections import Detections
-from data_tools.framing import FILL
 from data_tools.progress import progress
-from data_tools.rasters import Raster
+from data_tools.raster.input_spec import FILL
+from data_tools.raster.reading import Raster
+from data_tools.raster.tiles import Grid
 from data_tools.startup import start_tensorflow
-from data_tools.tiles import Grid
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.runtimes import RuntimeName, start_runtime
+from tfrsdet.inference.runtimes.selection import RuntimeName, start_runtime
 from tfrsdet.inference.scaling import Search, plan_grids
-from tfrsdet.models.stored import SCAN_MARGIN, Model
+from tfrsdet.model_file import SCAN_MARGIN, Model
 
 
 class ScanningDetector(Detector):
@@ -39,7 +39,7 @@ class ScanningDetector(Detector):
         for place, scores in self.scores_by_tile(raster, grid, search.step, show_progress):
             classes[place], best[place] = scores.argmax(-1), scores.max(-1)
         start_tensorflow()
-        from tfrsdet.geometry.regions import regions
+        from tfrsdet.ops.regions import regions
 
         boxes, means, labels, *_ = (field.numpy() for field in regions(classes[None], best[None]))
         class_map = np.asarray(cv2.resize(classes, raster.size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)

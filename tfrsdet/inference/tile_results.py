@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from data_tools.boxes import Floats, Ints
-from data_tools.formats.tasks import Rows
-from data_tools.names import locate_tile
-from data_tools.workers import core_count
+from data_tools.files.names import locate_tile
+from data_tools.parallel import core_count
+from data_tools.results.tasks import Rows
 from tfrsdet.geometry.nms import leaders_of, survivors
 from tfrsdet.geometry.overlap import Outlines
 from tfrsdet.inference.seams import MINOR_PIECE

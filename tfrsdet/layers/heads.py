@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.layers.attention import FeatureSelection
 from tfrsdet.layers.blocks import Block, Chain, Conv
-from tfrsdet.settings import RotatedSettings
 
 
 class Subnet(Block):

@@ -1,1 +1,1 @@
-"""Whole networks, and trained models as stored data."""
+"""The families of networks. Each owns its network, loss and decoding."""

@@ -3,14 +3,14 @@
 import keras
 import numpy as np
 
+from data_tools.dataset import class_key
 from data_tools.errors import InputError
-from data_tools.scenes import class_key
+from tfrsdet.model_file import Model, StoredSettings
 from tfrsdet.models.mixed import Mixed
 from tfrsdet.models.network import Network
-from tfrsdet.models.rotated import RotatedDetector
-from tfrsdet.models.scanning import Scanner
-from tfrsdet.models.stored import Model, StoredSettings
-from tfrsdet.models.yolo import Yolo
+from tfrsdet.models.rotated.network import RotatedDetector
+from tfrsdet.models.scanning.network import Scanner
+from tfrsdet.models.yolov2.network import Yolo
 
 NETWORKS: dict[str, type[Network]] = {"rotated": RotatedDetector, "yolov2": Yolo, "scan": Scanner}
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfrsdet.model_file import MixedSettings
 from tfrsdet.models.network import Candidates, Network
-from tfrsdet.models.stored import MixedSettings
 
 
 class Mixed(Network):

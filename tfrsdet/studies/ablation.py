@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError
-from data_tools.scenes import Source
-from data_tools.workers import Workers
+from data_tools.parallel import Workers
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.studies.trials import run_trials
 from tfrsdet.training.job import TrainingJob

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from data_tools.dataset import Source, some_of
 from data_tools.errors import InputError
-from data_tools.files import fingerprint
-from data_tools.samples import read_manifest
-from data_tools.scenes import Source, some_of
-from data_tools.workers import Workers
+from data_tools.files.writing import fingerprint
+from data_tools.parallel import Workers
+from data_tools.records.samples import read_manifest
+from tfrsdet.config.settings import RotatedSettings, YoloSettings
 from tfrsdet.evaluation.mistakes import Rates, find_mistakes
 from tfrsdet.evaluation.results import Results
-from tfrsdet.models.stored import DEFAULT_THRESHOLD, MODEL_FILE, Member, MixedSettings, Model, load_model
-from tfrsdet.settings import RotatedSettings, YoloSettings
+from tfrsdet.model_file import DEFAULT_THRESHOLD, MODEL_FILE, Member, MixedSettings, Model, load_model
 from tfrsdet.studies.trials import Trial, run_trials, trial_of
 from tfrsdet.training.job import TrainingJob
 

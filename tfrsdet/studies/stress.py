@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import tensorflow as tf
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError
-from data_tools.rasters import Raster
-from data_tools.scenes import Source
+from data_tools.raster.reading import Raster
 from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.inference.detector import Detector

@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from data_tools.dataset import Source
 from data_tools.errors import InputError, raise_all
-from data_tools.files import STATE_FOLDER, write_text
-from data_tools.scenes import Source
-from data_tools.texts import read_text
-from data_tools.workers import Workers, core_count
+from data_tools.files.texts import read_text
+from data_tools.files.writing import STATE_FOLDER, write_text
+from data_tools.parallel import Workers, core_count
 from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.scaling import Search
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import LOWEST_SCORE, Model, load_model
+from tfrsdet.model_file import LOWEST_SCORE, Model, load_model
 from tfrsdet.training.job import TrainingJob
 from tfrsdet.training.runs import RunFolder
 

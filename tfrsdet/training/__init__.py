@@ -1,1 +1,1 @@
-"""The input pipeline, augmentation, assignment, losses, the step and the loop."""
+"""The input pipeline, augmentation, the step, the loop and the run folder."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from data_tools.framing import FILL, WHOLE_ABOVE
-from tfrsdet.geometry.frames import from_frame, long_side_first
-from tfrsdet.settings import AugmentSettings
+from data_tools.raster.input_spec import FILL, WHOLE_ABOVE
+from tfrsdet.config.settings import AugmentSettings
+from tfrsdet.models.targets import IGNORED, PADDING, Targets
+from tfrsdet.ops.frames import from_frame, long_side_first
 from tfrsdet.training.order import ANY_CLASS
 from tfrsdet.training.sensors import LUMA
-from tfrsdet.training.targets import IGNORED, PADDING, Targets
 
 # A piece of an object is learnt if it is this share of the object, or if it spans half the view.
 LEARNT_FROM = 0.35

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from data_tools import records
 from data_tools.boxes import Floats, Ints, to_polygons
+from data_tools.dataset import labels_among, some_of
 from data_tools.errors import InputError
-from data_tools.held_out import after_fine_tuning
-from data_tools.samples import Manifest
-from data_tools.scenes import labels_among, some_of
-from tfrsdet.models.stored import ModelInfo
-from tfrsdet.settings import Experiment
-from tfrsdet.training.anchors import upright_sizes
-from tfrsdet.training.targets import PADDING
+from data_tools.records import reader as records
+from data_tools.records.held_out import after_fine_tuning
+from data_tools.records.samples import Manifest
+from tfrsdet.config.settings import Experiment
+from tfrsdet.model_file import ModelInfo
+from tfrsdet.models.targets import PADDING
+from tfrsdet.models.yolov2.anchors import upright_sizes
 
 
 class TrainingData:

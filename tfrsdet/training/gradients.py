@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from tfrsdet.models.network import Network
-from tfrsdet.training.losses import Losses
-from tfrsdet.training.objectives import objective
-from tfrsdet.training.targets import Truth
+from tfrsdet.models.objectives import objective
+from tfrsdet.models.rotated.losses import Losses
+from tfrsdet.models.targets import Truth
 
 Sums = tuple[Losses, list[tf.Tensor]]
 

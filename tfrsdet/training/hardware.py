@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrsdet.inference.devices import start_gpu
-from tfrsdet.settings import TrainSettings
+from tfrsdet.config.settings import TrainSettings
+from tfrsdet.devices import start_gpu
 
 _FIRST_WITH_BFLOAT16 = (8, 0)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data_tools.errors import InputError
-from data_tools.samples import Manifest, read_manifest
+from data_tools.records.samples import Manifest, read_manifest
 from data_tools.startup import start_tensorflow
-from tfrsdet.experiment_files import load_experiment, stated_settings
-from tfrsdet.models.stored import Model, load_model
-from tfrsdet.settings import Experiment
+from tfrsdet.config.experiment_files import load_experiment, stated_settings
+from tfrsdet.config.settings import Experiment
+from tfrsdet.model_file import Model, load_model
 from tfrsdet.training.runs import RUN_VERSION, RunFolder
 from tfrsdet.training.stated import as_started, check_records, with_start
 

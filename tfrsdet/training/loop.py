@@ -14,20 +14,20 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.errors import InputError
-from data_tools.files import fingerprint
+from data_tools.files.writing import fingerprint
 from data_tools.progress import progress
-from data_tools.samples import Manifest
+from data_tools.records.samples import Manifest
+from tfrsdet.config.settings import Experiment
+from tfrsdet.devices import OutOfMemoryError, is_out_of_memory
 from tfrsdet.evaluation.scores import Scores
-from tfrsdet.inference.devices import OutOfMemoryError, is_out_of_memory
 from tfrsdet.layers.imagenet import load_imagenet
+from tfrsdet.model_file import Model, read_arrays, write_arrays
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
-from tfrsdet.models.stored import Model, read_arrays, write_arrays
-from tfrsdet.settings import Experiment
+from tfrsdet.models.rotated.losses import Losses
 from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.hardware import choose_hardware
-from tfrsdet.training.losses import Losses
 from tfrsdet.training.pipeline import batches, view_size
 from tfrsdet.training.replicas import Replicas, choose_strategy, dealt, is_chief
 from tfrsdet.training.runs import RUN_VERSION, RunFolder, RunInfo

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from tfrsdet.settings import TrainSettings
+from tfrsdet.config.settings import TrainSettings
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5

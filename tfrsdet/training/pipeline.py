@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from data_tools import records
-from data_tools.framing import FILL
-from data_tools.samples import Manifest
-from data_tools.scenes import labels_among
-from data_tools.workers import core_count
-from tfrsdet.settings import Experiment
+from data_tools.dataset import labels_among
+from data_tools.parallel import core_count
+from data_tools.raster.input_spec import FILL
+from data_tools.records import reader as records
+from data_tools.records.samples import Manifest
+from tfrsdet.config.settings import Experiment
+from tfrsdet.models.targets import IGNORED, PADDING, Targets, Truth
 from tfrsdet.training.augment import Picture, augment, draw_view
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.order import NO_SAMPLE, Order, Plan, plan_view
 from tfrsdet.training.sensors import resensed
-from tfrsdet.training.targets import IGNORED, PADDING, Targets, Truth
 from tfrsdet.training.weather import overcast
 
 VIEWS_PLANNED_AT_ONCE = 4096

@@ -12,10 +12,10 @@ from typing import Any
 import tensorflow as tf
 
 from data_tools.errors import InputError
+from tfrsdet.config.settings import TrainSettings
 from tfrsdet.models.network import Network
-from tfrsdet.settings import TrainSettings
+from tfrsdet.models.rotated.losses import Losses
 from tfrsdet.training.gradients import accumulate
-from tfrsdet.training.losses import Losses
 
 
 def choose_strategy(settings: TrainSettings) -> tf.distribute.Strategy | None:

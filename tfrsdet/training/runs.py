@@ -9,10 +9,10 @@ from typing import Any
 import pydantic
 
 from data_tools.errors import InputError
-from data_tools.files import holding, not_ours, write_text
-from data_tools.texts import read_json
-from tfrsdet.models.stored import MODEL_FILE
-from tfrsdet.settings import Experiment
+from data_tools.files.texts import read_json
+from data_tools.files.writing import holding, not_ours, write_text
+from tfrsdet.config.settings import Experiment
+from tfrsdet.model_file import MODEL_FILE
 
 RUN_VERSION = 4
 

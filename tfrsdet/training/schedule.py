@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tfrsdet.settings import TrainSettings
+from tfrsdet.config.settings import TrainSettings
 
 FINAL_RATE = 0.01
 # Training takes this many views, times the number of objects to the power 2/3. A trained model needs a third as many.

@@ -8,9 +8,9 @@ import statistics
 from collections.abc import Set
 
 from data_tools.errors import InputError
-from data_tools.samples import Manifest
-from tfrsdet.models.stored import ModelInfo
-from tfrsdet.settings import Experiment, RotatedSettings, YoloSettings
+from data_tools.records.samples import Manifest
+from tfrsdet.config.settings import Experiment, RotatedSettings, YoloSettings
+from tfrsdet.model_file import ModelInfo
 from tfrsdet.training.runs import RunInfo
 
 _READ_BY_TRAINING = {"data.classes", "data.headings"}

@@ -4,14 +4,14 @@ from functools import cache
 
 import tensorflow as tf
 
+from tfrsdet.config.settings import TrainSettings
 from tfrsdet.models.network import Network
-from tfrsdet.settings import TrainSettings
+from tfrsdet.models.rotated.losses import Losses
+from tfrsdet.models.targets import Targets, Truth
 from tfrsdet.training.gradients import accumulate
-from tfrsdet.training.losses import Losses
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.replicas import Replicas
 from tfrsdet.training.schedule import learning_rate
-from tfrsdet.training.targets import Targets, Truth
 
 INITIAL_LOSS_SCALE = 2.0**12
 STEPS_TO_DOUBLE_LOSS_SCALE = 2000

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from data_tools import records
 from data_tools.boxes import to_polygons
-from data_tools.framing import Colouring
-from data_tools.samples import Manifest
-from data_tools.scenes import Scene, class_key, labels_among
+from data_tools.dataset import Scene, class_key, labels_among
+from data_tools.raster.input_spec import Colouring
+from data_tools.records import reader as records
+from data_tools.records.samples import Manifest
+from tfrsdet.config.settings import PredictSettings
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.inference.scanner import detector_of
-from tfrsdet.models.stored import LOWEST_SCORE, Model, ModelInfo
-from tfrsdet.settings import PredictSettings
+from tfrsdet.model_file import LOWEST_SCORE, Model, ModelInfo
 
 SPLIT = "val"
 # With fewer objects to choose it on, a class's own threshold would be noise.

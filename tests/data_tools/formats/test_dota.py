@@ -3,7 +3,7 @@ import pytest
 
 from data_tools.errors import InputError
 from data_tools.formats.folder import ReadOptions
-from data_tools.sources import read_sources
+from data_tools.formats.sources import read_sources
 from tests.support import write, write_picture
 
 ROW = "10 10 50 10 50 30 10 30 plane 0"

@@ -5,14 +5,14 @@ import rasterio.warp
 import shapely
 from rasterio.transform import from_origin
 
-from data_tools import records
 from data_tools.boxes import from_polygons, to_polygons
-from data_tools.convert import convert
 from data_tools.errors import InputError
 from data_tools.formats.folder import ReadOptions
-from data_tools.framing import FILL, Framing
-from data_tools.sources import read_sources
-from data_tools.workers import Workers
+from data_tools.formats.sources import read_sources
+from data_tools.parallel import Workers
+from data_tools.raster.input_spec import FILL, Framing
+from data_tools.records import reader as records
+from data_tools.records.conversion import convert
 from tests.support import UTM, write, write_raster
 
 # Two scenes of 200 px side by side. The third box is 60% on the first; the fourth is on neither.

@@ -9,8 +9,8 @@ from data_tools.boxes import from_polygons
 from data_tools.errors import InputError
 from data_tools.formats import yolo
 from data_tools.formats.folder import ReadOptions
+from data_tools.formats.sources import read_sources
 from data_tools.inspection import inspect
-from data_tools.sources import read_sources
 from tests.labels import BOX, CORNERS, tags
 from tests.support import detections, write, write_picture
 

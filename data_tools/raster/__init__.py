@@ -1,0 +1,1 @@
+"""Reading rasters: their bands, georeference and tiles."""

@@ -1,0 +1,124 @@
+"""The one tile grid, for pixels and for objects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from data_tools.boxes import Floats, Ints, Pixels, Shapes, enclose, from_polygons, normalise
+from data_tools.raster.input_spec import WHOLE_ABOVE
+from data_tools.raster.opening import check_size
+from data_tools.raster.reading import Raster
+
+
+class Tile(NamedTuple):
+    """The [height, width, 3] pixels whose top-left corner is at (x, y) of the scaled scene."""
+
+    x: int
+    y: int
+    pixels: Pixels
+
+    def is_blank(self) -> bool:
+        """Whether it has one colour, as where there is no data."""
+        first = self.pixels[0, 0]
+        return all((self.pixels[::step, ::step] == first).all() for step in (128, 16, 1))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Overlapping tiles over a scene scaled to ``size``, (width, height).
+
+    As in the devkit, the last tile of a row or column is moved back to end at the edge. A scene smaller than a tile
+    gives a smaller tile.
+    """
+
+    size: tuple[int, int]
+    tile: int
+    overlap: int
+
+    @classmethod
+    def over(cls, raster: Raster, scale: ArrayLike, tile: int, overlap: int) -> "Grid":
+        """The grid over a raster scaled by one factor, or by (x, y) factors."""
+        width, height = np.maximum(np.rint(np.multiply(raster.size, scale)), 1).astype(int).tolist()
+        check_size(f"{raster.name}, once scaled", width, height)
+        return cls((width, height), tile, overlap)
+
+    def __len__(self) -> int:
+        return len(self.starts(0)) * len(self.starts(1))
+
+    def starts(self, axis: int) -> list[int]:
+        """Where tiles begin along x (0) or y (1)."""
+        last = max(self.size[axis] - self.tile, 0)
+        return [*range(0, last, self.tile - self.overlap), last]
+
+    def shape(self) -> tuple[int, int]:
+        """The height and width of every tile."""
+        return min(self.tile, self.size[1]), min(self.tile, self.size[0])
+
+    def window(self, x: int, y: int) -> Floats:
+        """(left, top, right, bottom) of the tile at (x, y)."""
+        return np.array([x, y, min(x + self.tile, self.size[0]), min(y + self.tile, self.size[1])], np.float64)
+
+    def cut(self, raster: Raster) -> Iterator[Tile]:
+        """The raster's tiles, row by row. It is read once, and only the rows under one row of tiles are held.
+
+        Overlapping tiles may share their pixels, so copy them before changing them.
+        """
+        strips = raster.strips(self.size)
+        held: list[tuple[int, Pixels]] = []
+        rows_read = 0
+        for y in self.starts(1):
+            bottom = min(y + self.tile, self.size[1])
+            held = [(top, strip) for top, strip in held if top + len(strip) > y]
+            while rows_read < bottom:
+                held.append((rows_read, next(strips)))
+                rows_read += len(held[-1][1])
+            for x in self.starts(0):
+                parts = [strip[max(y - top, 0) : bottom - top, x : x + self.tile] for top, strip in held]
+                yield Tile(x, y, np.concatenate(parts) if len(parts) > 1 else parts[0])
+
+
+class Pieces(NamedTuple):
+    """The objects in a window: their indices, their boxes in the window's pixels, and the share of each in it."""
+
+    indices: Ints
+    boxes: Floats
+    visible: Floats
+
+
+class ObjectCutter:
+    """Finds the objects in a window of a scene, and trims those that the window cuts badly.
+
+    Shares are of what lies in the scene, so a label that only overhangs the scene's own edge stays as it is.
+    """
+
+    def __init__(self, polygons: Floats, scene_size: tuple[int, int] | None) -> None:
+        self.boxes = from_polygons(polygons)
+        self.shapes = shapely.convex_hull(shapely.multipoints(polygons)) if len(polygons) else np.empty(0, object)
+        if scene_size:
+            self.shapes = shapely.clip_by_rect(self.shapes, 0, 0, *scene_size)
+        self.tree, self.areas = shapely.STRtree(self.shapes), shapely.area(self.shapes)
+
+    def within(self, window: Floats) -> Pieces:
+        """The objects in (left, top, right, bottom)."""
+        near = np.sort(self.tree.query(shapely.box(*window)))
+        if not len(near):
+            return Pieces(near, np.empty((0, 5)), np.empty(0))
+        parts = shapely.clip_by_rect(self.shapes[near], *window)
+        areas = shapely.area(parts)
+        indices, parts = near[areas > 0], parts[areas > 0]
+        boxes, visible = self.boxes[indices], areas[areas > 0] / self.areas[indices]
+        if (cut := visible <= WHOLE_ABOVE + 1e-9).any():
+            boxes[cut] = normalise(enclose(_corners(parts[cut]), boxes[cut, 4]))
+        boxes[:, :2] -= window[:2]
+        return Pieces(indices, boxes, np.round(visible, 9))
+
+
+def _corners(shapes: Shapes) -> Floats:
+    """[n, k, 2]; a shape with fewer corners than the others repeats its last."""
+    counts = shapely.get_num_coordinates(shapes)[:, None]
+    places = counts.cumsum(0) - counts + np.minimum(np.arange(counts.max()), counts - 1)
+    return np.asarray(shapely.get_coordinates(shapes)[places])

@@ -1,0 +1,1 @@
+"""From a data set to TFRecords: the split, the scale, the crops and the manifest."""

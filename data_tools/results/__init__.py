@@ -1,0 +1,1 @@
+"""The formats that detections are written in; ``outputs`` lists them."""

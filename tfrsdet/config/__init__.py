@@ -1,0 +1,1 @@
+"""Every setting, and the experiment files that state them."""

@@ -1,0 +1,1 @@
+"""What runs a model's graph: TensorFlow or OpenVINO."""

@@ -1,0 +1,1 @@
+"""The oriented-box detector: its network, assignment and losses."""

@@ -1,0 +1,1 @@
+"""The scanning network, which classifies every pixel."""

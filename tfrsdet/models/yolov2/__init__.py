@@ -1,0 +1,1 @@
+"""YOLOv2: its network, anchors and region loss."""

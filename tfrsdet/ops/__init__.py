@@ -1,0 +1,1 @@
+"""Box coding, circular smooth labels and NMS in TensorFlow ops."""
