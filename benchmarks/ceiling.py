@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.boxes import Floats, to_polygons
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.detections import Detections
 from data_tools.formats.sources import read_sources
 from data_tools.raster.tiles import Grid, ObjectCutter
@@ -53,7 +53,7 @@ def through_tiles(scene: Scene, classes: tuple[str, ...], experiment: Experiment
     return merge_tiles(tiles, grid.size, classes, experiment.network.nms_iou)
 
 
-def ceiling(source: Source, experiment: Experiment) -> Scores:
+def ceiling(source: Dataset, experiment: Experiment) -> Scores:
     """The scores of a perfect network. Images are not needed: a scene ends where its last object does."""
     found = {
         index: through_tiles(scene, source.classes, experiment, index) for index, scene in enumerate(source.scenes)

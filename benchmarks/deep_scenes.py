@@ -24,7 +24,7 @@ import tfrsdet
 from data_tools.boxes import Bools, Floats, Pixels
 from data_tools.dataset import Scene, class_key
 from data_tools.formats.sources import read_sources
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster
 from tfrsdet.cli.tables import print_table
 from tfrsdet.evaluation.scores import score
@@ -115,7 +115,7 @@ def open_sea(pixels: Pixels, rows: int, rng: np.random.Generator) -> Floats:
 
 def gaps(pixels: Pixels) -> Bools:
     """Where a mosaic has no tile."""
-    grey = cv2.inRange(pixels, (FILL - 1,) * 3, (FILL + 1,) * 3)
+    grey = cv2.inRange(pixels, (PAD_VALUE - 1,) * 3, (PAD_VALUE + 1,) * 3)
     return cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((129, 129), np.uint8)) > 0
 
 
@@ -187,7 +187,7 @@ def main() -> None:
         for name, rendering in renderings.items():
             values, clear = rendering.of(pixels, np.random.default_rng(index))
             known = rendering.sensor.invert(values[: len(pixels)])
-            known[values[: len(pixels)] == NODATA] = FILL
+            known[values[: len(pixels)] == NODATA] = PAD_VALUE
             scenes[name].append(on_clear_ground(scene, clear))
             found[name].append((original, detect(known), detect(as_read(values)[: len(pixels)])))
     rows = []

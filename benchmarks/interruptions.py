@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--small-disk", type=Path)
     parser.add_argument("--commands", nargs="+", default=["convert", "predict", "export", "train"])
-    arguments, chance = parser.parse_args(), random.Random(0)
+    arguments, rng = parser.parse_args(), random.Random(0)
     disk = arguments.small_disk
     if disk and shutil.disk_usage(disk).total > LARGEST_DISK:
         raise SystemExit(f"{disk}: is on a disk of over {LARGEST_DISK:,} bytes, which will not be filled")
@@ -85,7 +85,7 @@ def main() -> None:
             "train": ([*training, "--steps", 3], [*training, "--steps", 120], 0.15),
         }
         for name in arguments.commands:
-            interrupt(name, *plans[name], work / name, arguments.kills, disk, chance)
+            interrupt(name, *plans[name], work / name, arguments.kills, disk, rng)
 
 
 def interrupt(
@@ -96,7 +96,7 @@ def interrupt(
     work: Path,
     kills: int,
     disk: Path | None,
-    chance: random.Random,
+    rng: random.Random,
 ) -> None:
     """A training run is killed again and again on its way to the end; any other command starts afresh each time."""
 
@@ -122,7 +122,7 @@ def interrupt(
         if name == "train":  # It writes its settings long before its first step.
             time.sleep(0.5)
             until_it_writes(process, out)
-        time.sleep(chance.uniform(0, seconds))
+        time.sleep(rng.uniform(0, seconds))
         process.kill()
         process.communicate()
         killed += process.returncode == -signal.SIGKILL

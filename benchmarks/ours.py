@@ -58,7 +58,7 @@ def paper(way: str) -> float:
     start_tensorflow()
     import tensorflow as tf
 
-    from data_tools.raster.input_spec import Framing
+    from data_tools.raster.input_spec import InputSpec
     from data_tools.synthetic import draw_scene
     from tfrsdet.config.experiment_files import load_experiment
     from tfrsdet.inference.runtimes.selection import choose_runtime, start_runtime
@@ -72,7 +72,7 @@ def paper(way: str) -> float:
         if weight.path.endswith("conv3/gamma"):
             weight.assign(weight * 0.1)
     lowest = float(np.sort(tf.sigmoid(network(image[None]).class_logits[0]).numpy().max(1))[-PAPER_CANDIDATES])
-    framing = Framing(mode="tile", size=PAPER_TILE, overlap=0)
+    framing = InputSpec(mode="tile", size=PAPER_TILE, overlap=0)
     info = ModelInfo(classes=tuple(map(str, range(PAPER_CLASSES))), network=settings, framing=framing)
     if way == "dense":
         AngleLayer.over = _DenseAngles

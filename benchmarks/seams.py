@@ -13,7 +13,7 @@ from data_tools.boxes import Pixels
 from data_tools.dataset import Scene
 from data_tools.detections import Detections
 from data_tools.formats.sources import read_sources
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid
 from tfrsdet.evaluation.scores import score
@@ -26,7 +26,7 @@ WIDTH = 6400
 
 def mosaic(scenes: list[Scene], side: int) -> tuple[Pixels, Scene]:
     """The scenes in rows with no gap between them, each resized as the model would resize it."""
-    canvas, polygons = np.full((side * len(scenes), WIDTH, 3), FILL, np.uint8), []
+    canvas, polygons = np.full((side * len(scenes), WIDTH, 3), PAD_VALUE, np.uint8), []
     x = y = bottom = 0
     for scene in scenes:
         with Raster(scene.image or Path()) as raster:

@@ -102,7 +102,7 @@ class Notes(defaultdict[str, list[str]]):
 
 
 @dataclass(frozen=True)
-class Source:
+class Dataset:
     """A data set: its scenes, its classes in a fixed order, and a phrase that says how it was read."""
 
     description: str
@@ -116,7 +116,7 @@ class Source:
         counts = Counter(name for scene in self.scenes for name in scene.classes)
         return {name: counts[name] for name in self.classes}
 
-    def restricted_to(self, classes: Sequence[str]) -> "Source":
+    def restricted_to(self, classes: Sequence[str]) -> "Dataset":
         """The source with only these classes, spelt and ordered as they are given."""
         known = {class_key(name) for name in self.classes}
         for name in classes:
@@ -124,7 +124,7 @@ class Source:
                 raise InputError(f"unknown class {name!r}; the labels have {', '.join(self.classes)}")
         return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
 
-    def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Source":
+    def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Dataset":
         """The source with each old class name changed to its new one. Classes that then share a name are one."""
         new_names: dict[str, str] = {}
         for old, new in pairs:
@@ -149,7 +149,7 @@ class Source:
         ]
         return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))))
 
-    def ignoring(self, classes: Sequence[str]) -> "Source":
+    def ignoring(self, classes: Sequence[str]) -> "Dataset":
         """The source without these classes, whose objects become regions that are neither objects nor background."""
         for name in classes:
             self._check_labelled(name, "--ignore")
@@ -169,7 +169,7 @@ class Source:
         if class_key(name) not in set(map(class_key, self.classes)).union(*filter(None, declared)):
             raise InputError(f"{option}: unknown class {name!r}; the labels have {', '.join(self.classes)}")
 
-    def in_split(self, split: str | None) -> "Source":
+    def in_split(self, split: str | None) -> "Dataset":
         """The scenes of one split, or of ``trainval``. By default that is ``val``, or the only split that there is."""
         present = sorted({scene.split for scene in self.scenes})
         if present == [NO_SPLIT] or (split is None and len(present) == 1):
@@ -182,7 +182,7 @@ class Source:
         return replace(self, scenes=scenes)
 
 
-def combine(sources: Sequence[Source]) -> Source:
+def combine(sources: Sequence[Dataset]) -> Dataset:
     """Several sources as one. Classes that differ only in case, spaces, hyphens or underscores are one class."""
     spellings: dict[str, str] = {}
     notes = Notes()
@@ -194,7 +194,7 @@ def combine(sources: Sequence[Source]) -> Source:
     classes = tuple(spellings.values())
     scenes = _respelt([scene for source in sources for scene in source.scenes], classes)
     formats = tuple(dict.fromkeys(name for source in sources for name in source.formats))
-    return Source("; ".join(source.description for source in sources), scenes, classes, notes, formats)
+    return Dataset("; ".join(source.description for source in sources), scenes, classes, notes, formats)
 
 
 def class_key(name: str) -> str:

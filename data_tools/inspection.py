@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Floats, from_polygons
-from data_tools.dataset import Notes, Scene, Source
+from data_tools.dataset import Dataset, Notes, Scene
 from data_tools.errors import InputError
 from data_tools.raster.reading import Raster
 
@@ -30,7 +30,7 @@ class Inspection:
     suspect: dict[str, list[str]]
 
 
-def inspect(source: Source) -> Inspection:
+def inspect(source: Dataset) -> Inspection:
     """Counts and measures the objects and opens each image's header. What is suspect is added to the source's notes."""
     image_sizes = []
     for scene in source.scenes:

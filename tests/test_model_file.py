@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from data_tools.errors import InputError
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from tests.support import NO_WEIGHTS, tiny_experiment, write
 from tfrsdet.model_file import Model, ModelInfo, load_model, shipped_models, write_arrays
 from tfrsdet.models.building import network_of, new_network, transfer
@@ -12,7 +12,7 @@ from tfrsdet.models.building import network_of, new_network, transfer
 
 def random_model(classes, *overrides):
     settings = tiny_experiment(*overrides).network
-    info = ModelInfo(classes=classes, network=settings, framing=Framing(mode="tile", size=64, overlap=16))
+    info = ModelInfo(classes=classes, network=settings, framing=InputSpec(mode="tile", size=64, overlap=16))
     random = np.random.default_rng(0)
     weights = new_network(settings, len(classes)).weights
     return Model(info, {weight.path: random.uniform(0.1, 1, weight.shape).astype(np.float32) for weight in weights})

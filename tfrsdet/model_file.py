@@ -19,8 +19,8 @@ from data_tools import limits
 from data_tools.errors import InputError
 from data_tools.files.texts import read_text
 from data_tools.files.writing import write_bytes
-from data_tools.raster.input_spec import Framing
-from data_tools.raster.similarity import Likeness
+from data_tools.raster.input_spec import InputSpec
+from data_tools.raster.similarity import PerceptualHash
 from data_tools.records.held_out import SplitScene, split_of_0_3
 from data_tools.startup import start_tensorflow
 from tfrsdet.config.settings import Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
@@ -81,14 +81,14 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
     version: int = MODEL_VERSION
     classes: tuple[str, ...] = pydantic.Field(min_length=1, max_length=limits.MOST_CLASSES)
     network: StoredSettings
-    framing: Framing
+    framing: InputSpec
     scale: pydantic.PositiveFloat = 1.0
     predict: PredictSettings = PredictSettings()
     headings: tuple[str, ...] = ()
     min_score: float = DEFAULT_THRESHOLD
     class_min_scores: dict[str, float] = {}
-    trained_on: tuple[Likeness, ...] = ()
-    scene_names: dict[Likeness, str] = {}
+    trained_on: tuple[PerceptualHash, ...] = ()
+    scene_names: dict[PerceptualHash, str] = {}
     our_split: tuple[SplitScene, ...] = ()
     steps_to_go: int = 0
 

@@ -11,7 +11,7 @@ import pydantic
 import shapely
 
 from data_tools.boxes import smallest_rectangle
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.files.texts import parse_numbers, parse_size, read_json
 from data_tools.formats import shapes
@@ -67,7 +67,7 @@ def recognise(folder: Folder) -> list[Path]:
     return with_keys(folder, "category_id", "images categories annotations")
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads every file of annotations. Its name, or else its folder, gives the split."""
     scenes, order = [], []
     for file, split in folder.splits_of_collections(files).items():

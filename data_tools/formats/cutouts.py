@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder
 from data_tools.formats.layouts import Names, final_split, folder_splits
@@ -31,7 +31,7 @@ def recognise(folder: Folder) -> list[Path]:
     return []
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Each connected opaque region is an object of the class that the image's folder names."""
     for empty in sorted({path for parent in _parents(folder) for path in parent.parent.iterdir()} - _parents(folder)):
         if folder.root in empty.parents and empty.is_dir() and not empty.name.startswith((".", "__")):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import shapely.affinity
 
-from data_tools.dataset import Scene, Source, split_named
+from data_tools.dataset import Dataset, Scene, split_named
 from data_tools.errors import InputError
 from data_tools.files.texts import parse_numbers, parse_size
 from data_tools.formats import shapes
@@ -23,7 +23,7 @@ def recognise(folder: Folder) -> list[Path]:
     return with_root(folder, _ROOT)
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads every file. An image's subset gives its split, or else the file's name or folder does."""
     scenes, order = [], []
     for file, split in folder.splits_of_collections(files).items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_tools.dataset import MISSING_IMAGES, Scene, Source
+from data_tools.dataset import MISSING_IMAGES, Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.files.texts import is_number, parse_numbers, read_rows
 from data_tools.files.writing import write_text
@@ -25,7 +25,7 @@ def recognise(folder: Folder) -> list[Path]:
     return text_labels(folder, "dota")
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads one version of the labels: the one asked for, or else the oldest, which most published figures use."""
     versions: dict[str, list[Path]] = defaultdict(list)
     for inside in by_parent(with_unclear(folder, files)).values():

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from data_tools import limits
 from data_tools.boxes import areas
-from data_tools.dataset import MISSING_IMAGES, NO_SPLIT, Notes, Scene, Source, check_class_name, class_key, split_named
+from data_tools.dataset import MISSING_IMAGES, NO_SPLIT, Dataset, Notes, Scene, check_class_name, class_key, split_named
 from data_tools.errors import InputError
 from data_tools.files.listing import list_files, only_images
 from data_tools.files.names import folded
@@ -255,7 +255,7 @@ class Folder:
             scene = replace(scene, outlines=np.array(outlines, object))
         return scene.keeping(usable & ~ignored)
 
-    def source(self, description: str, scenes: list[Scene], order: Collection[str] = ()) -> Source:
+    def source(self, description: str, scenes: list[Scene], order: Collection[str] = ()) -> Dataset:
         """The finished source. Classes that occur come in the given order, and any others after them by name.
 
         It labels the classes that occur and those in ``order``, unless a scene states its own. A source with no object
@@ -273,7 +273,7 @@ class Folder:
         self.notes["archives that seem not to be extracted"] += map(str, self.unextracted())
         labelled = frozenset(map(class_key, [*present, *order])) if present else None
         scenes = [replace(scene, labelled=scene.labelled or labelled) for scene in scenes]
-        return Source(f"{self.path}: {description}", scenes, tuple(classes), self.notes)
+        return Dataset(f"{self.path}: {description}", scenes, tuple(classes), self.notes)
 
     def unextracted(self) -> list[Path]:
         """Archives with no folder of their name beside them."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.formats.elements import Element, with_root
 from data_tools.formats.folder import Folder, Label
@@ -20,7 +20,7 @@ def recognise(folder: Folder) -> list[Path]:
     return with_root(folder, _ROOT)
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads the images that ``ImageSets`` lists, with their classes at the chosen level."""
     level = folder.options.level
     names = _class_names(folder, level) if level > 1 else None

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import pydantic
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.files.texts import parse_size, read_json
 from data_tools.formats import shapes
@@ -62,7 +62,7 @@ def recognise(folder: Folder) -> list[Path]:
     return lists + with_keys(folder, "data annotations result from_name")
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads each task that has an annotation. Predictions are not labels."""
     scenes, aliases = [], _aliases(folder)
     for file, split in folder.splits_of_collections(files).items():

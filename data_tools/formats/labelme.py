@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 
 from data_tools.boxes import Bools
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.files.texts import parse_size, read_json
 from data_tools.formats import shapes
@@ -44,7 +44,7 @@ def recognise(folder: Folder) -> list[Path]:
     return with_keys(folder, "shapes imagePath", "shapes shape_type")
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads every file. Shapes of labelme's class ``__ignore__`` are ignored regions."""
     return folder.source("labelme or X-AnyLabeling JSON", [_scene(folder, file) for file in files])
 

@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 
 from data_tools import limits
 from data_tools.boxes import Floats, smallest_rectangle, to_polygons
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.files.texts import read_head, read_json
 from data_tools.formats.folder import Folder, Label
@@ -67,7 +67,7 @@ def recognise(folder: Folder) -> list[Path]:
     return [file for file in folder.with_suffix(*SUFFIXES) if not _is_area(folder, file)]
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Lays each layer over its scenes. A layer called ``area`` or ``aoi``, or ``--area``, is the labelled ground."""
     check_no_twins(files)
     area_files = [file for file in folder.with_suffix(*SUFFIXES) if _is_area(folder, file)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from data_tools.dataset import MISSING_IMAGES, Scene, Source, class_key, combine, some_of
+from data_tools.dataset import MISSING_IMAGES, Dataset, Scene, class_key, combine, some_of
 from data_tools.errors import InputError
 from data_tools.files import ledger
 from data_tools.files.names import unique_names
@@ -22,7 +22,7 @@ FORMATS = {name: import_module(f"data_tools.formats.{name.replace('-', '_')}") f
 
 def read_sources(
     paths: Sequence[Path], options: ReadOptions | None = None, classes: Sequence[str] | None = None
-) -> Source:
+) -> Dataset:
     """Reads and combines data sets. Then it renames classes, ignores some, and keeps only ``classes`` if given."""
     options = options or ReadOptions()
     source = combine([_read_one(path, options) for path in paths])
@@ -35,7 +35,7 @@ def read_sources(
     return source.restricted_to([name for name in classes if class_key(name) not in ignored]) if classes else source
 
 
-def _read_one(path: Path, options: ReadOptions) -> Source:
+def _read_one(path: Path, options: ReadOptions) -> Dataset:
     folder = Folder(path, options)
     name, files = _format_of(folder)
     if not files:
@@ -51,7 +51,7 @@ def _read_one(path: Path, options: ReadOptions) -> Source:
     folder.claim(files)
     files = sorted([*files, *_damaged(folder, files)], key=lambda file: file.parts)
     folder.claim(files)
-    source: Source = FORMATS[name].read(folder, files)
+    source: Dataset = FORMATS[name].read(folder, files)
     if not source.scenes:
         raise _why_empty(folder)
     source.notes[f"files that were not read, for holding no {name} labels"] += map(str, folder.unaccounted())

@@ -7,7 +7,7 @@ differ only in the tags of that shape.
 import re
 from pathlib import Path
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.files.texts import is_number
 from data_tools.formats import shapes
@@ -28,7 +28,7 @@ def recognise(folder: Folder) -> list[Path]:
     return with_root(folder, _ROOT)
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads each object's rotated shape, and its horizontal box only where it has no other."""
     folder.ignore_images(["segmentationclass", "segmentationobject", "masks"])
     scenes = []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_tools.dataset import Scene, Source, class_key
+from data_tools.dataset import Dataset, Scene, class_key
 from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.files.texts import parse_numbers, read_rows
@@ -21,7 +21,7 @@ def recognise(folder: Folder) -> list[Path]:
     return text_labels(folder, "yolo")
 
 
-def read(folder: Folder, files: list[Path]) -> Source:
+def read(folder: Folder, files: list[Path]) -> Dataset:
     """Reads the labels. As in YOLO, an image among labelled ones that has no label file has no objects."""
     members = members_of(folder, with_unclear(folder, files))
     # An image whose labels may be in a file of another format is not known to be empty.

@@ -6,7 +6,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from data_tools.errors import InputError
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 
 _COLOURS = ("red", "green", "blue")
 # "Red edge", "near infra-red" and "coastal blue" are not the colours that they mention.
@@ -15,7 +15,7 @@ _OTHER_LIGHT = frozenset({"edge", "infra", "near", "far", "coastal", "deep", "ul
 _NUMBERED = re.compile(r"(?:.*[^a-z])?b(0?\d)(?:[^a-z\d].*)?")
 
 
-def choose_bands(dataset: DatasetReader, colouring: Colouring, name: str) -> list[int]:
+def choose_bands(dataset: DatasetReader, colouring: BandSelection, name: str) -> list[int]:
     """Three bands for red, green and blue, or one for grey or a palette. An unclear order is never guessed."""
     if colouring.bands and (not colouring.band_counts or dataset.count in colouring.band_counts):
         if len(colouring.bands) not in (1, 3) or not set(colouring.bands) <= set(dataset.indexes):

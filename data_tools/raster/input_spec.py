@@ -7,13 +7,13 @@ import pydantic
 from data_tools.limits import LARGEST_TILE
 
 # The grey of everything that is not data: padding, nodata and unlabelled ground.
-FILL = 114
+PAD_VALUE = 114
 
 # The devkit's rule: an object with this share of its area inside a tile, or less, is cut, and counts as difficult.
 WHOLE_ABOVE = 0.7
 
 
-class Colouring(pydantic.BaseModel, frozen=True):
+class BandSelection(pydantic.BaseModel, frozen=True):
     """How a raster's bands become 8-bit RGB.
 
     Attributes:
@@ -26,15 +26,15 @@ class Colouring(pydantic.BaseModel, frozen=True):
     band_counts: tuple[int, ...] = ()
     stretch: tuple[float, float] = (0.1, 99.9)
 
-    def with_bands(self, bands: tuple[int, ...] | None) -> "Colouring":
+    def with_bands(self, bands: tuple[int, ...] | None) -> "BandSelection":
         """This colouring, with the bands that a user asked for, if any."""
-        return Colouring(bands=tuple(bands), stretch=self.stretch) if bands else self
+        return BandSelection(bands=tuple(bands), stretch=self.stretch) if bands else self
 
 
-class Framing(pydantic.BaseModel, frozen=True):
+class InputSpec(pydantic.BaseModel, frozen=True):
     """Scenes are cut into tiles of ``size`` pixels, or resized so that their longer side has that many."""
 
     mode: Literal["tile", "resize"]
     size: int = pydantic.Field(gt=0, le=LARGEST_TILE)
     overlap: pydantic.NonNegativeInt
-    colouring: Colouring = Colouring()
+    colouring: BandSelection = BandSelection()

@@ -26,7 +26,7 @@ from data_tools.files.urls import Url, hide_secrets, hide_secrets_in_logs, path_
 from data_tools.raster import opening, photos
 from data_tools.raster.bands import choose_bands
 from data_tools.raster.georeference import Georeference, has_transform
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 from data_tools.raster.orientation import read_orientation
 from data_tools.raster.pieces import Bounds
 from data_tools.raster.rendering import Renderer, alpha_band, joined
@@ -48,8 +48,8 @@ class Raster:
             sampled only there, for its stretch and its mask.
     """
 
-    def __init__(self, source: ImageSource, colouring: Colouring | None = None, opaque: bool = False) -> None:
-        self.colouring, self.opaque = colouring or Colouring(), opaque
+    def __init__(self, source: ImageSource, colouring: BandSelection | None = None, opaque: bool = False) -> None:
+        self.colouring, self.opaque = colouring or BandSelection(), opaque
         self.focus: Bounds | None = None
         self._options: Mapping[str, object] = opening.OFFLINE
         self._opened = ExitStack()

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 
 from data_tools.boxes import Bools, Floats, Pixels
 from data_tools.raster import gaps, opening
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.pieces import Bounds, plan
 from data_tools.raster.stretch import Stretch
 
@@ -59,7 +59,7 @@ class Renderer:
                 resampling = Resampling.nearest
             values, valid = self._values(window, shape, resampling)
             if self._palette is not None:
-                colours = np.where(self._palette[:, 3:] > 0, self._palette[:, :3], np.uint8(FILL))
+                colours = np.where(self._palette[:, 3:] > 0, self._palette[:, :3], np.uint8(PAD_VALUE))
                 pixels = colours.take(values[0], 0, mode="clip")
             else:
                 if values.dtype == np.uint8 and self._greatest < 255:
@@ -67,7 +67,7 @@ class Renderer:
                 planes = list(values) if values.dtype == np.uint8 else self._stretch.apply(values)
                 pixels = cv2.merge(planes * (3 // len(planes)))
         if valid is not None:
-            np.copyto(pixels, FILL, where=~valid[..., None])
+            np.copyto(pixels, PAD_VALUE, where=~valid[..., None])
         return np.asarray(pixels, np.uint8)
 
     @cached_property

@@ -10,14 +10,14 @@ import pydantic
 
 from data_tools.raster.reading import Raster
 
-Likeness = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
+PerceptualHash = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
 
 _SAMPLE_SIDE, _GRID = 256, 16
 # Smaller steps are noise, as on water. Of the bits that either of two likenesses has, this share may differ.
 _LEAST_STEP, _MOST_DIFFERING = 2.0, 0.3
 
 
-def likeness(raster: Raster) -> str:
+def perceptual_hash(raster: Raster) -> str:
     """The raster's size, and a bit for whether each cell of a coarse grid is clearly brighter than the next."""
     grey = raster.read(_SAMPLE_SIDE).astype(np.float32) @ np.full(3, 1 / 3, np.float32)
     cells = cv2.resize(grey, (_GRID + 1, _GRID), interpolation=cv2.INTER_AREA)
@@ -41,7 +41,7 @@ class KnownImages:
         """The likeness that is most like the raster, if one is like it at all. No blank one is."""
         if _size(raster) not in self.by_size:
             return None
-        bits = _bits(likeness(raster))
+        bits = _bits(perceptual_hash(raster))
         differences = {
             text: (bits ^ known).bit_count() / (bits | known).bit_count() if bits | known else 1
             for text, known in self.by_size[_size(raster)].items()

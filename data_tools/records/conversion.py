@@ -7,13 +7,13 @@ from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError, raise_all
 from data_tools.files import ledger
 from data_tools.files.writing import STATE_FOLDER, checksum, fingerprint, holding, replacing, write_text
 from data_tools.parallel import Workers
 from data_tools.raster.identity import identities
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import Raster
 from data_tools.records.crops import Extras, SceneJob, longest_side
 from data_tools.records.held_out import SplitScene
@@ -25,9 +25,9 @@ PLAIN = Extras()
 
 
 def convert(
-    source: Source,
+    source: Dataset,
     out: Path,
-    framing: Framing,
+    framing: InputSpec,
     scales: Sequence[float],
     workers: Workers,
     extras: Extras = PLAIN,
@@ -85,7 +85,7 @@ def convert(
     return manifest
 
 
-def check_convertible(source: Source) -> None:
+def check_convertible(source: Dataset) -> None:
     """Refuses a source without images or without objects."""
     if not any(scene.image for scene in source.scenes):
         raise InputError(source.notes.missing_images())
@@ -102,7 +102,7 @@ def _with_former_file(shard: Shard, earlier: Sequence[Shard]) -> Shard:
     return shard
 
 
-def _split_of(shards: Sequence[Shard], source: Source) -> tuple[SplitScene, ...]:
+def _split_of(shards: Sequence[Shard], source: Dataset) -> tuple[SplitScene, ...]:
     likenesses = {
         name: likeness for shard in shards for name, likeness in zip(shard.scenes, shard.likenesses, strict=True)
     }
@@ -115,7 +115,7 @@ def _split_of(shards: Sequence[Shard], source: Source) -> tuple[SplitScene, ...]
     )
 
 
-def _with_band_counts(framing: Framing, images: list[Path]) -> Framing:
+def _with_band_counts(framing: InputSpec, images: list[Path]) -> InputSpec:
     """Where multispectral scenes are mixed with plain pictures, ``--bands`` is meant for the former."""
     if not framing.colouring.bands:
         return framing

@@ -18,9 +18,9 @@ from data_tools.inspection import check_stated_size
 from data_tools.parallel import read_ahead
 from data_tools.progress import progress
 from data_tools.raster.identity import Identity
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import Raster, fitted_size, resize
-from data_tools.raster.similarity import likeness
+from data_tools.raster.similarity import perceptual_hash
 from data_tools.raster.tiles import Grid, Tile
 from data_tools.records.fragments import fragments
 from data_tools.records.labelling import Labeller
@@ -33,7 +33,7 @@ _MOST_SHRINKING = 8
 _MANY_TILES = 500
 
 
-def longest_side(framing: Framing) -> int:
+def longest_side(framing: InputSpec) -> int:
     """The most pixels that a side of a stored image has."""
     return framing.size if framing.mode == "tile" else round(framing.size * _ZOOM_ROOM)
 
@@ -72,7 +72,7 @@ class SceneJob:
     image: Path
     identity: Identity
     classes: tuple[str, ...]
-    framing: Framing
+    framing: InputSpec
     scales: tuple[float, ...]
     extras: Extras
     folder: Path
@@ -113,7 +113,7 @@ class SceneJob:
             tiled = self.framing.mode == "tile"
             scale = float(np.median(self.scales)) if tiled else self.framing.size / max(raster.size)
             metres = self.scene.resolution if raster.pixel_size is None else float(raster.pixel_size.prod() ** 0.5)
-            summary = Summary(samples, objects, scale, metres / scale if metres else None, likeness(raster))
+            summary = Summary(samples, objects, scale, metres / scale if metres else None, perceptual_hash(raster))
         write_text(self.folder / f"{self.key}.summary", json.dumps(summary))
         return summary
 
@@ -128,8 +128,8 @@ class SceneJob:
             grid = Grid.over(raster, scale * raster.square_scale(), self.framing.size, self.framing.overlap)
             if self.extras.turn and self.scene.split in (NO_SPLIT, "train"):
                 turns = [self._labeller(grid, raster, turn) for turn in np.arange(0, 360, self.extras.turn).tolist()]
-                chance = np.random.default_rng([self.extras.seed, int(fingerprint(self.scene.name), 16)])
-                yield from fragments(raster, grid, turns, chance)
+                rng = np.random.default_rng([self.extras.seed, int(fingerprint(self.scene.name), 16)])
+                yield from fragments(raster, grid, turns, rng)
             elif len(grid) < _MANY_TILES:
                 yield from self._label(grid.cut(raster), grid, raster)
             else:

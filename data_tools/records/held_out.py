@@ -8,11 +8,11 @@ from pathlib import Path
 import pydantic
 import shapely
 
-from data_tools.dataset import Scene, Source
+from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 from data_tools.raster.reading import Raster
-from data_tools.raster.similarity import KnownImages, Likeness, is_blank, likeness
+from data_tools.raster.similarity import KnownImages, PerceptualHash, is_blank, perceptual_hash
 from data_tools.records.splitting import needs_split
 
 # So many images are looked at to tell a data set from another that uses the same names.
@@ -28,12 +28,12 @@ class SplitScene(pydantic.BaseModel, frozen=True):
     """
 
     name: str = ""
-    likeness: Likeness
+    likeness: PerceptualHash
     held_out: bool
     block: str = ""
 
 
-def held_out_part(source: Source, split: Sequence[SplitScene], colouring: Colouring) -> Source | None:
+def held_out_part(source: Dataset, split: Sequence[SplitScene], colouring: BandSelection) -> Dataset | None:
     """The held-out scenes and blocks, and any new scenes; None unless this is the source that was split."""
     if not needs_split(source):
         return None
@@ -72,7 +72,7 @@ def split_of_0_3(held_out: Mapping[str, str], trained_on: Iterable[str]) -> tupl
     )
 
 
-def _are_other_images(scenes: Sequence[Scene], by_name: Mapping[str, SplitScene], colouring: Colouring) -> bool:
+def _are_other_images(scenes: Sequence[Scene], by_name: Mapping[str, SplitScene], colouring: BandSelection) -> bool:
     """Whether most scenes look unlike their namesakes. Many data sets count their images from ``0001``."""
     namesakes = [scene for scene in scenes if scene.name in by_name and not is_blank(by_name[scene.name].likeness)]
     alike = []
@@ -83,14 +83,14 @@ def _are_other_images(scenes: Sequence[Scene], by_name: Mapping[str, SplitScene]
 
 
 def _named_by_likeness(
-    scenes: Sequence[Scene], split: Sequence[SplitScene], colouring: Colouring
+    scenes: Sequence[Scene], split: Sequence[SplitScene], colouring: BandSelection
 ) -> dict[str, SplitScene]:
     """The names that release 0.3.0 did not store, as far as the images tell."""
     by_likeness = {each.likeness: each for each in split}
     known, by_name = KnownImages(by_likeness), {}
     for scene in scenes:
         with suppress(InputError), Raster(scene.image or Path(), colouring) as raster:
-            if place := by_likeness.get(known.nearest(raster) or likeness(raster)):
+            if place := by_likeness.get(known.nearest(raster) or perceptual_hash(raster)):
                 by_name[scene.name] = place
     return by_name
 

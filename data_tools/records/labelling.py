@@ -13,7 +13,7 @@ from data_tools.boxes import Floats, Ints, Pixels, Shapes, axes
 from data_tools.dataset import Scene
 from data_tools.errors import InputError
 from data_tools.raster import photos
-from data_tools.raster.input_spec import FILL, WHOLE_ABOVE
+from data_tools.raster.input_spec import PAD_VALUE, WHOLE_ABOVE
 from data_tools.raster.tiles import ObjectCutter, Tile
 from data_tools.records.samples import Sample
 
@@ -45,7 +45,7 @@ class Labeller:
         if self.area is not None:
             tile = _blank_outside(tile, self.area.intersection(shapely.box(*window)))
         pieces = self.cutter.within(window)
-        if tile.is_blank() and (not len(pieces.indices) or (tile.pixels[0, 0] == FILL).all()):
+        if tile.is_blank() and (not len(pieces.indices) or (tile.pixels[0, 0] == PAD_VALUE).all()):
             return None
         labels, mask = self.labels[pieces.indices], b""
         if self.outlines is not None:
@@ -85,4 +85,4 @@ def _blank_outside(tile: Tile, area: shapely.Geometry) -> Tile:
     outside = (
         area.area == 0 or geometry_mask([area], tile.pixels.shape[:2], Affine.translation(tile.x, tile.y))[..., None]
     )
-    return tile._replace(pixels=np.where(outside, np.uint8(FILL), tile.pixels))
+    return tile._replace(pixels=np.where(outside, np.uint8(PAD_VALUE), tile.pixels))

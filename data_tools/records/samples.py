@@ -9,7 +9,7 @@ from data_tools.boxes import Bools, Floats, Ints
 from data_tools.errors import InputError
 from data_tools.files.texts import read_json
 from data_tools.files.writing import checksum
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.records.held_out import SplitScene, split_of_0_3
 
 MANIFEST = "records.json"
@@ -90,7 +90,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
 
     version: int = RECORDS_VERSION
     classes: tuple[str, ...]
-    framing: Framing
+    framing: InputSpec
     longest_side: int
     shards: tuple[Shard, ...]
     masks: bool = False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_tools.boxes import Floats, from_polygons
-from data_tools.dataset import NO_SPLIT, Source
+from data_tools.dataset import NO_SPLIT, Dataset
 
 # All but the longest twentieth of the objects are to fit this share of a tile.
 LONG_OBJECTS, SHARE_OF_A_TILE = 95, 0.55
@@ -25,7 +25,7 @@ class Tiling(NamedTuple):
     long_objects: float
 
 
-def suited_tiling(source: Source, usual: int, longest_image: float) -> Tiling:
+def suited_tiling(source: Dataset, usual: int, longest_image: float) -> Tiling:
     """Shrinks for long objects, or enlarges for thin ones, as far as the others allow. Then tiles adapt to the rest."""
     _, _, lengths, widths, _ = _training_boxes(source).T
     length, width = np.percentile(lengths, LONG_OBJECTS), np.percentile(widths, THIN_OBJECTS)
@@ -40,12 +40,12 @@ def suited_tiling(source: Source, usual: int, longest_image: float) -> Tiling:
     return Tiling(scale, tile, float(width), float(length))
 
 
-def fitting_scale(source: Source, window: int) -> float:
+def fitting_scale(source: Dataset, window: int) -> float:
     """The one factor, at most 1, at which the training objects fit a window, but for the rarest giants (1%)."""
     longest = float(np.percentile(np.append(0, _training_boxes(source)[:, 2]), 99, method="higher"))
     return math.floor(1e4 * window / max(longest, window)) / 1e4
 
 
-def _training_boxes(source: Source) -> Floats:
+def _training_boxes(source: Dataset) -> Floats:
     scenes = [scene for scene in source.scenes if scene.split in (NO_SPLIT, "train") and scene.classes]
     return from_polygons(np.concatenate([scene.polygons for scene in scenes or source.scenes]))

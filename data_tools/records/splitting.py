@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from data_tools.boxes import Floats
-from data_tools.dataset import NO_SPLIT, Scene, Source
+from data_tools.dataset import NO_SPLIT, Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.files.names import locate_tile
 from data_tools.files.writing import fingerprint
@@ -33,12 +33,12 @@ class _Placed(NamedTuple):
     place: Georeference | None
 
 
-def needs_split(source: Source) -> bool:
+def needs_split(source: Dataset) -> bool:
     """Whether no scene is said to be for training, validation or testing."""
     return all(scene.split == NO_SPLIT for scene in source.scenes)
 
 
-def split(source: Source, share: float, seed: int) -> Source:
+def split(source: Dataset, share: float, seed: int) -> Dataset:
     """The source with about ``share`` of it in ``val``, if there is enough to spare. A cut scene is in both splits."""
     groups = _groups([_placed(scene) for scene in source.scenes if scene.image])
     groups.sort(key=lambda group: fingerprint(seed, group[0].scene.name))

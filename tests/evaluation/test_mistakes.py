@@ -4,7 +4,7 @@ import lxml.html
 import numpy as np
 import pytest
 
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 from tests.support import detections, scene_of, write_picture
 from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
 from tfrsdet.evaluation.report import render_report
@@ -49,7 +49,7 @@ def test_the_papers_accuracy_follows_from_its_completeness():
 @pytest.fixture
 def page(tmp_path):
     shown = results((HOSTILE, "b"), write_picture(tmp_path / "scene.png", 600, 100))
-    return render_report(HOSTILE, shown, shown.scores(), find_mistakes(shown, 0.5), Colouring())
+    return render_report(HOSTILE, shown, shown.scores(), find_mistakes(shown, 0.5), BandSelection())
 
 
 def test_the_report_is_self_contained_and_names_stay_text(page):

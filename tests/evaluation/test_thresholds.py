@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from tests.support import NO_WEIGHTS, detections, scene_of, write_picture
 from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.evaluation.mistakes import find_mistakes
@@ -13,7 +13,7 @@ from tfrsdet.inference.detector import Detector
 from tfrsdet.model_file import Model, ModelInfo, load_model
 from tfrsdet.training.validation import with_thresholds
 
-INFO = ModelInfo(classes=tuple("abc"), network=RotatedSettings(), framing=Framing(mode="tile", size=128, overlap=0))
+INFO = ModelInfo(classes=tuple("abc"), network=RotatedSettings(), framing=InputSpec(mode="tile", size=128, overlap=0))
 
 
 def results():

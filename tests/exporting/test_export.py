@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfrsdet
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import resize
 from data_tools.synthetic import draw_scene
 from tests.support import write
@@ -56,7 +56,7 @@ def test_plain_tensorflow_gets_the_python_apis_boxes(demo, tmp_path):
 @pytest.mark.parametrize("size", [(333, 260), (200, 156)])
 def test_a_model_of_resized_images_resizes_in_the_graph(demo, size):
     model = load_model(demo / "run")
-    framing = Framing(mode="resize", size=256, overlap=0)
+    framing = InputSpec(mode="resize", size=256, overlap=0)
     model = replace(model, info=model.info.model_copy(update={"framing": framing}))
     image = resize(draw_scene(7002, 256, 200)[0], size)
     answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))

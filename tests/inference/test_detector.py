@@ -3,20 +3,20 @@ import pytest
 from rasterio.transform import from_origin
 
 import tfrsdet
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import Raster, resize
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write_raster
 from tfrsdet.config.settings import PredictSettings, RotatedSettings
 from tfrsdet.evaluation.scores import score
-from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.model_file import ModelInfo
 
 PIXELS, SCENE = draw_scene(5000, 700, 500)
 RESIZING = ModelInfo(
     classes=("a",),
     network=RotatedSettings(),
-    framing=Framing(mode="resize", size=100, overlap=0),
+    framing=InputSpec(mode="resize", size=100, overlap=0),
     scale=0.5,
     predict=PredictSettings(resolutions=(1.0, 1.0)),
 )
@@ -33,7 +33,7 @@ def ap(found):
 
 def planned(source, **search):
     with Raster(source) as raster:
-        grids = plan_grids(raster, RESIZING, Search(**search))
+        grids = plan_grids(raster, RESIZING, PredictOptions(**search))
     return grids and [(grid.size, grid.tile, grid.overlap) for grid in grids]
 
 
@@ -75,11 +75,12 @@ def test_a_georeferenced_scene_is_brought_to_the_models_resolution(tmp_path, cap
 @pytest.mark.parametrize(("metres", "side"), [(0.05, 100), (0.1, 200), (0.3, 200), (0.4, 200), (1, 500)])
 def test_only_a_scene_outside_the_models_range_of_resolutions_is_resampled(tmp_path, metres, side):
     predict = PredictSettings(tile=64, overlap=8, reduced=0.4, resolutions=(0.1, 0.4))
-    changes = {"framing": Framing(mode="tile", size=100, overlap=25), "scale": 1, "predict": predict}
+    changes = {"framing": InputSpec(mode="tile", size=100, overlap=25), "scale": 1, "predict": predict}
     transform = from_origin(500_000, 5_700_000, metres, metres)
     with Raster(write_raster(tmp_path / "a.tif", PIXELS[:200, :200], crs=UTM["crs"], transform=transform)) as raster:
         grids, alone = (
-            plan_grids(raster, RESIZING.model_copy(update=changes), Search(zooms=zooms)) for zooms in (None, (1,))
+            plan_grids(raster, RESIZING.model_copy(update=changes), PredictOptions(zooms=zooms))
+            for zooms in (None, (1,))
         )
     assert [grid.size[0] for grid in grids] == [side, 0.4 * side]
     assert (grids[0].tile, grids[0].overlap, alone) == (64, 8, grids[:1])

@@ -13,7 +13,7 @@ import tensorflow as tf
 from data_tools.boxes import from_polygons, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.drawing import colour_of, fill_polygon
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import draw_scene
 from tests.support import NO_WEIGHTS, UTM, pointing, random_boxes, tiny_experiment, turn_between, write, write_raster
 from tfrsdet.geometry.nms import suppress
@@ -28,7 +28,7 @@ from tfrsdet.studies.ensemble import mix
 INFO = ModelInfo(
     classes=("a", "b"),
     network=tiny_experiment().network.model_copy(update={"headings": True}),
-    framing=Framing(mode="tile", size=256, overlap=64),
+    framing=InputSpec(mode="tile", size=256, overlap=64),
     headings=("a",),
 )
 

@@ -6,7 +6,7 @@ import platformdirs
 import pytest
 
 import tfrsdet
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import draw_scene
 from tfrsdet.config.experiment_files import load_experiment
 from tfrsdet.inference.runtimes import openvino_graphs
@@ -35,7 +35,7 @@ def test_the_papers_network_converts_too():
     info = ModelInfo(
         classes=("a", "b"),
         network=load_experiment("dota_paper", ["network.width=16", "network.backbone=mobilenetv4_small"]).network,
-        framing=Framing(mode="tile", size=600, overlap=150),
+        framing=InputSpec(mode="tile", size=600, overlap=150),
     )
     weights = {weight.path: weight.numpy() for weight in new_network(info.network, 2).weights}
     model = Model(info, weights)

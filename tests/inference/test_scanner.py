@@ -7,7 +7,7 @@ import rasterio
 import tensorflow as tf
 
 import tfrsdet
-from data_tools.raster.input_spec import FILL, Framing
+from data_tools.raster.input_spec import PAD_VALUE, InputSpec
 from data_tools.raster.reading import Raster
 from data_tools.raster.tiles import Grid
 from data_tools.records.labelling import class_mask
@@ -45,7 +45,7 @@ def test_the_scan_equals_each_window_alone_across_seams(runtime, step):
     settings = ScanSettings(kind="scan", maps=(4, 5, 6))
     network, random = new_network(settings, 2), np.random.default_rng(0)
     network.class_output.kernel.assign(random.normal(0, 2, (1, 1, 6, 3)))
-    info = ModelInfo(classes=("a", "b"), network=settings, framing=Framing(mode="tile", size=66, overlap=46))
+    info = ModelInfo(classes=("a", "b"), network=settings, framing=InputSpec(mode="tile", size=66, overlap=46))
     detector = ScanningDetector(Model(info, {weight.path: weight.numpy() for weight in network.weights}), runtime)
     # A coarser step starts afresh in each tile, so it is compared within one.
     image = random.integers(0, 256, (71, 91 if step == 1 else 59, 3), np.uint8)[: 71 if step == 1 else 50]
@@ -53,7 +53,7 @@ def test_the_scan_equals_each_window_alone_across_seams(runtime, step):
     with Raster(image) as raster:
         for place, scores in detector.scores_by_tile(raster, Grid(raster.size, 66, 46), step):
             scanned[place] = scores
-    padded = np.pad(image, [(23, 23), (23, 23), (0, 0)], constant_values=FILL)
+    padded = np.pad(image, [(23, 23), (23, 23), (0, 0)], constant_values=PAD_VALUE)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (47, 47, 3))[::step, ::step]
     alone = (1 + np.tanh(network(windows.reshape(-1, 47, 47, 3)).numpy())) / 2
     assert alone.reshape(-1, 3).std(0).max() > 0.01

@@ -72,15 +72,13 @@ TOKENS = [
 ]
 
 
-def damaged(text, chance):
+def damaged(text, rng):
     parts = re.findall(r"[\w.]+|\W", text)
-    for _ in range(chance.choice([1, 1, 2, 4])):
+    for _ in range(rng.choice([1, 1, 2, 4])):
         words = [index for index, part in enumerate(parts) if part.strip()] or [0]
-        start = chance.choice(words)
-        end = start + chance.choice([1, 1, 1, 3, 20])
-        parts[start:end] = chance.choice(
-            [[chance.choice(TOKENS)]] * 3 + [[], parts[start:end] * 2, parts[start:end][::-1]]
-        )
+        start = rng.choice(words)
+        end = start + rng.choice([1, 1, 1, 3, 20])
+        parts[start:end] = rng.choice([[rng.choice(TOKENS)]] * 3 + [[], parts[start:end] * 2, parts[start:end][::-1]])
     return "".join(parts)
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from data_tools.boxes import from_polygons, to_polygons
 from data_tools.drawing import fill_polygon
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from tests.support import pointing, turn_between
 from tfrsdet.config.settings import AugmentSettings
 from tfrsdet.models.targets import IGNORED, PADDING, Targets
@@ -29,7 +29,7 @@ def view_of(
 
 def moments_box(pixels):
     """The box with the same centre and second moments as the pixels brighter than the fill."""
-    weights = (pixels[..., 0].astype(float) - FILL).ravel()
+    weights = (pixels[..., 0].astype(float) - PAD_VALUE).ravel()
     points = np.indices(pixels.shape[:2])[::-1].reshape(2, -1) + 0.5
     variances, directions = np.linalg.eigh(np.cov(points, aweights=weights, bias=True))
     angle = np.degrees(np.arctan(directions[1, 1] / (directions[0, 1] or 1e-12)))
@@ -38,7 +38,7 @@ def moments_box(pixels):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_boxes_follow_the_pixels(seed):
-    image = np.full((120, 150, 3), FILL, np.uint8)
+    image = np.full((120, 150, 3), PAD_VALUE, np.uint8)
     fill_polygon(image, to_polygons([80, 55, 60, 20, 25])[0], np.full(3, 255.0))
     pixels, boxes, _ = view_of(image, [moments_box(image)], AugmentSettings(colour=0), 224, seed)
     error = moments_box(pixels) - boxes[0]
@@ -49,7 +49,7 @@ def test_boxes_follow_the_pixels(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_heading_follows_the_front(seed):
-    image = np.full((120, 150, 3), FILL, np.uint8)
+    image = np.full((120, 150, 3), PAD_VALUE, np.uint8)
     image[52:58, 50:56] = 255  # The left end of the box, which is its front.
     pixels, boxes, headings = view_of(image, [[80, 55, 60, 20, 0]], AugmentSettings(colour=0), 224, seed, headings=True)
     x, y = moments_box(pixels)[:2] - boxes[0, :2]

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from data_tools.formats.sources import read_sources
 from data_tools.parallel import Workers
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.records.conversion import convert
 from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
@@ -32,7 +32,7 @@ SETTINGS = ["network.width=16", "train.batch=2", "augment.crop=64", "train.optim
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     write_scenes(folder, {"train": range(5), "val": range(5, 7)}, 96, 96)
-    convert(read_sources([folder]), folder / "records", Framing(mode="tile", size=96, overlap=0), [1], Workers())
+    convert(read_sources([folder]), folder / "records", InputSpec(mode="tile", size=96, overlap=0), [1], Workers())
     return folder / "records"
 
 

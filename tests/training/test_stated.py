@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from rasterio.transform import from_origin
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.parallel import Workers
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import Raster
 from data_tools.records.conversion import convert
 from data_tools.records.samples import read_manifest
@@ -15,7 +15,7 @@ from data_tools.synthetic import write_scenes
 from tests.support import UTM, labelled_picture, tiny_experiment, write, write_raster
 from tfrsdet.cli.main import main
 from tfrsdet.config.experiment_files import load_experiment
-from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.model_file import load_model
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.job import TrainingJob
@@ -90,12 +90,12 @@ def test_scenes_of_mixed_resolutions_are_searched_at_the_scale_that_they_were_tr
 
     def searched_side(image):
         with Raster(image) as raster:
-            grids = plan_grids(raster, info, Search())
+            grids = plan_grids(raster, info, PredictOptions())
         return grids and grids[0].size[0]
 
     images = [scene_at(0.12), scene_at(0.19, 300), scene_at(0.27, 240)]
-    source = Source("", [labelled_picture(image, [[50, 50, 30, 10, 0]]) for image in images], ("a",))
-    manifest = convert(source, tmp_path / "records", Framing(mode=mode, size=128, overlap=32), [scale], Workers())
+    source = Dataset("", [labelled_picture(image, [[50, 50, 30, 10, 0]]) for image in images], ("a",))
+    manifest = convert(source, tmp_path / "records", InputSpec(mode=mode, size=128, overlap=32), [scale], Workers())
     experiment = tiny_experiment("data.size=128")
     info = TrainingData(tmp_path / "records", manifest, experiment).describe(experiment)
     expected = [200 * scale, 300 * scale, 240 * scale] if mode == "tile" else [None] * 3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import drawn_batch, tiny_experiment, truth_of
 from tfrsdet.config.experiment_files import load_experiment
@@ -112,7 +112,7 @@ def test_resnet50_and_darknet19_overfit_a_few_drawn_images(name, steps):
     settle = tf.function(lambda: network(images[0], training=True).offsets)
     for _ in range(150):  # Batch norm's running statistics lag far behind so short a run.
         settle()
-    info = ModelInfo(classes=CLASSES, network=experiment.network, framing=Framing(mode="tile", size=96, overlap=0))
+    info = ModelInfo(classes=CLASSES, network=experiment.network, framing=InputSpec(mode="tile", size=96, overlap=0))
     detector = Detector(Model(info, {weight.path: weight.numpy() for weight in network.weights}), "tensorflow")
     found = {index: detector.predict(image, 0.01) for index, image in enumerate(images[0].numpy())}
     results = Results(scenes, found, CLASSES)

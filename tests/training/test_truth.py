@@ -11,7 +11,7 @@ from data_tools.drawing import fill_polygon
 from data_tools.errors import InputError
 from data_tools.formats.sources import read_sources
 from data_tools.parallel import Workers
-from data_tools.raster.input_spec import Framing
+from data_tools.raster.input_spec import InputSpec
 from data_tools.records import reader as records
 from data_tools.records.conversion import convert
 from data_tools.records.crops import Extras
@@ -22,7 +22,7 @@ from tfrsdet.models.targets import Truth
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.pipeline import batches
 
-FRAMING = Framing(mode="tile", size=128, overlap=0)
+FRAMING = InputSpec(mode="tile", size=128, overlap=0)
 
 
 def write_source(folder, name, rows, side=128):

@@ -11,10 +11,10 @@ from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
 
 if TYPE_CHECKING:
-    from data_tools.dataset import Source
+    from data_tools.dataset import Dataset
     from data_tools.parallel import Workers
     from data_tools.records.samples import Manifest
-    from tfrsdet.inference.scaling import Search
+    from tfrsdet.inference.scaling import PredictOptions
     from tfrsdet.model_file import ModelInfo
     from tfrsdet.training.job import TrainingJob
 
@@ -91,7 +91,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--area", type=Path, metavar="LAYER", help="map layers: polygons around the labelled ground")
 
 
-def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | None = None) -> "Source":
+def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | None = None) -> "Dataset":
     """Reads what ``add_source`` asked for, and says how it was read."""
     from data_tools.formats.folder import ReadOptions
     from data_tools.formats.sources import read_sources
@@ -107,7 +107,7 @@ def add_split(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
 
 
-def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Source":
+def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Dataset":
     """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
     from data_tools.dataset import MISSING_IMAGES
     from data_tools.errors import InputError
@@ -127,7 +127,7 @@ def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | 
     return source
 
 
-def held_out_of(source: "Source", training: "ModelInfo | Manifest | None") -> "Source":
+def held_out_of(source: "Dataset", training: "ModelInfo | Manifest | None") -> "Dataset":
     """If ``convert`` split this source for that model or those records, what it held out; otherwise all of it."""
     if training and training.our_split:
         from data_tools.records.held_out import held_out_part
@@ -167,11 +167,11 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def search_of(arguments: argparse.Namespace) -> "Search":
+def search_of(arguments: argparse.Namespace) -> "PredictOptions":
     """What ``add_search`` asked for."""
-    from tfrsdet.inference.scaling import Search
+    from tfrsdet.inference.scaling import PredictOptions
 
-    return Search(**{name: getattr(arguments, name) for name in Search.model_fields})
+    return PredictOptions(**{name: getattr(arguments, name) for name in PredictOptions.model_fields})
 
 
 def add_workers(parser: argparse.ArgumentParser, default: str) -> None:

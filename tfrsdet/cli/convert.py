@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from tfrsdet.cli import arguments as shared
 
 if TYPE_CHECKING:
-    from data_tools.dataset import Source
+    from data_tools.dataset import Dataset
     from tfrsdet.config.settings import DataSettings
 
 # So few images are done before processes would have started.
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.inspection import UNREADABLE, inspect
     from data_tools.parallel import core_count
-    from data_tools.raster.input_spec import Colouring, Framing
+    from data_tools.raster.input_spec import BandSelection, InputSpec
     from data_tools.records.conversion import check_convertible, convert
     from data_tools.records.crops import Extras
     from data_tools.records.splitting import needs_split
@@ -78,8 +78,8 @@ def run(arguments: argparse.Namespace) -> None:
     _warn_of_untaught(source)
     data = _suited(data, source, sizes)
 
-    colouring = Colouring(bands=arguments.bands, stretch=data.stretch)
-    framing = Framing(mode=data.mode, size=data.size, overlap=data.overlap, colouring=colouring)
+    colouring = BandSelection(bands=arguments.bands, stretch=data.stretch)
+    framing = InputSpec(mode=data.mode, size=data.size, overlap=data.overlap, colouring=colouring)
     small = sum(scene.image.stat().st_size for scene in source.scenes if scene.image) < THREADS_UP_TO_BYTES
     workers = replace(shared.workers_of(arguments, core_count()), threads=small and not arguments.workers)
     extras = Extras(data.masks, data.turn, data.seed, data.reduced)
@@ -101,7 +101,7 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
     return given + [f"data.seed={arguments.seed}"] * (arguments.seed is not None)
 
 
-def _split(source: "Source", share: float, seed: int) -> "Source":
+def _split(source: "Dataset", share: float, seed: int) -> "Dataset":
     from data_tools.records.splitting import split
 
     parted = split(source, share, seed)
@@ -119,7 +119,7 @@ def _split(source: "Source", share: float, seed: int) -> "Source":
     return parted
 
 
-def _warn_of_untaught(source: "Source") -> None:
+def _warn_of_untaught(source: "Dataset") -> None:
     from data_tools.dataset import NO_SPLIT, some_of
 
     taught = {name for scene in source.scenes if scene.split in (NO_SPLIT, "train") for name in scene.classes}
@@ -127,7 +127,7 @@ def _warn_of_untaught(source: "Source") -> None:
         logger.warning(f"these classes have no object in train, so they will not be learnt: {some_of(untaught)}")
 
 
-def _suited(data: "DataSettings", source: "Source", sizes: dict[str, list[float]]) -> "DataSettings":
+def _suited(data: "DataSettings", source: "Dataset", sizes: dict[str, list[float]]) -> "DataSettings":
     """The settings, with what they leave to the data."""
     from data_tools.records.sizing import fitting_scale, suited_tiling
 

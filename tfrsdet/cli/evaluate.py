@@ -63,10 +63,10 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print(figures)
     if arguments.report:
-        from data_tools.raster.input_spec import Colouring
+        from data_tools.raster.input_spec import BandSelection
         from tfrsdet.evaluation.report import render_report
 
-        colouring = (detector.info.framing.colouring if detector else Colouring()).with_bands(arguments.bands)
+        colouring = (detector.info.framing.colouring if detector else BandSelection()).with_bands(arguments.bands)
         subject = Path(arguments.model or arguments.detections).absolute().name
         title = f"{subject} on {', '.join(path.absolute().name for path in arguments.sources)}"
         ledger.write(arguments.report, render_report(title, results, scores, mistakes, colouring).encode())

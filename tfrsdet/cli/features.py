@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from data_tools.files import ledger
     from data_tools.raster.reading import Raster
     from data_tools.startup import start_tensorflow
-    from tfrsdet.inference.scaling import Search, middle_view
+    from tfrsdet.inference.scaling import PredictOptions, middle_view
     from tfrsdet.model_file import load_model
 
     if arguments.out.suffix.lower() != ".png":
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     if model.info.network.kind != "rotated":
         raise InputError(f"{arguments.model}: only the rotated detector has these maps")
     with Raster(arguments.image, model.info.framing.colouring.with_bands(arguments.bands)) as raster:
-        image = middle_view(raster, model.info, Search(scale=arguments.scale))
+        image = middle_view(raster, model.info, PredictOptions(scale=arguments.scale))
     start_tensorflow()
     from tfrsdet.evaluation.plots import feature_figure, to_png
     from tfrsdet.models.building import network_of

@@ -6,7 +6,7 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from data_tools.limits import LARGEST_TILE
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 
 Window = Literal["gaussian", "triangle"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
@@ -35,7 +35,7 @@ class DataSettings(Settings):
     adapt: bool = False
     classes: tuple[str, ...] | None = None
     headings: tuple[str, ...] | None = None
-    stretch: tuple[Percentile, Percentile] = Colouring().stretch
+    stretch: tuple[Percentile, Percentile] = BandSelection().stretch
     masks: bool = False
     fit: PositiveInt | None = None
     turn: float | None = Field(default=None, ge=1, le=360)

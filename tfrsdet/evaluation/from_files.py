@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from data_tools.dataset import Source, class_key, some_of
+from data_tools.dataset import Dataset, class_key, some_of
 from data_tools.errors import InputError
 from data_tools.files.names import locate_tile
 from data_tools.results.tasks import read_task1
@@ -12,7 +12,7 @@ from tfrsdet.evaluation.results import Results
 logger = logging.getLogger(__name__)
 
 
-def file_results(source: Source, folder: Path) -> Results:
+def file_results(source: Dataset, folder: Path) -> Results:
     """For every class of the labels: one without a file has found nothing."""
     rows = read_task1(folder)
     classes, by_scene = rows.found.classes, rows.by_scene()

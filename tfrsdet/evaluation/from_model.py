@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from data_tools.boxes import Ints, Pixels
-from data_tools.dataset import Scene, Source, class_key, labels_among, some_of
+from data_tools.dataset import Dataset, Scene, class_key, labels_among, some_of
 from data_tools.detections import Detections
 from data_tools.errors import InputError, raise_all
 from data_tools.inspection import check_stated_size
@@ -18,16 +18,16 @@ from data_tools.raster.similarity import KnownImages
 from data_tools.records.labelling import class_mask
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scaling import PredictOptions
 from tfrsdet.model_file import LOWEST_SCORE
 
 logger = logging.getLogger(__name__)
 
 
 def model_results(
-    source: Source,
+    source: Dataset,
     detector: Detector,
-    search: Search,
+    search: PredictOptions,
     alter: Callable[[Raster, int], Raster] | None = None,
     floor: float = LOWEST_SCORE,
 ) -> Results:

@@ -10,7 +10,7 @@ import numpy as np
 
 from data_tools.drawing import draw_outlines
 from data_tools.errors import InputError
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 from data_tools.raster.reading import Raster
 from tfrsdet.evaluation import plots
 from tfrsdet.evaluation.mistakes import Case, Mistakes, pixel_rates
@@ -31,7 +31,7 @@ class _Shown(NamedTuple):
     score: float
 
 
-def render_report(title: str, results: Results, scores: Scores, mistakes: Mistakes, colouring: Colouring) -> str:
+def render_report(title: str, results: Results, scores: Scores, mistakes: Mistakes, colouring: BandSelection) -> str:
     """The page. It has no script and loads nothing; names are escaped."""
     source = (resources.files(__package__) / "report.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -66,7 +66,7 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
     return page
 
 
-def _picture(case: Case, results: Results, threshold: float, colouring: Colouring) -> str:
+def _picture(case: Case, results: Results, threshold: float, colouring: BandSelection) -> str:
     scene = results.scenes[case.scene]
     if scene.image is None:
         return ""

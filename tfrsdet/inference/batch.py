@@ -28,7 +28,7 @@ from tfrsdet.inference import results_of_0_3
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, scene_results
 from tfrsdet.inference.runtimes.selection import RuntimeName, choose_runtime
-from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scaling import PredictOptions
 from tfrsdet.inference.scanner import detector_of
 from tfrsdet.model_file import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
 
@@ -44,7 +44,7 @@ class Request:
     model: Path
     digest: str
     runtime: RuntimeName
-    search: Search
+    search: PredictOptions
     min_score: float | None
     formats: tuple[str, ...] | None
     out: Path
@@ -155,7 +155,7 @@ def predict_scenes(
     model_name: str,
     runtime: RuntimeName,
     out: Path,
-    search: Search,
+    search: PredictOptions,
     workers: Workers,
     min_score: float | None = None,
     formats: tuple[str, ...] | None = None,

@@ -21,7 +21,7 @@ from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid, Tile
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
-from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
 
@@ -50,18 +50,18 @@ class Detector:
             image: A path, a URL, an open rasterio dataset, a PIL image, or an RGB array of [height, width, bands] or
                 [bands, height, width].
             min_score: The lowest score to return; by default the model's own threshold for each class.
-            **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``; see ``Search``.
+            **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms``, ``step`` (``PredictOptions``).
 
         Raises:
             InputError: The image cannot be read, its bands are unclear, or an option is wrong.
         """
-        options = Search.of(**search)
+        options = PredictOptions.of(**search)
         if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
             raise InputError(f"min_score={min_score!r}: must be a number from 0 to 1")
         with self.open(image, options) as raster:
             return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
 
-    def open(self, image: ImageSource, search: Search, opaque: bool = False) -> Raster:
+    def open(self, image: ImageSource, search: PredictOptions, opaque: bool = False) -> Raster:
         """The image, to be coloured as the model's training scenes were."""
         raster = Raster(image, self.info.framing.colouring.with_bands(search.bands), opaque)
         if raster.lacks_crs:
@@ -69,7 +69,11 @@ class Detector:
         return raster
 
     def search(
-        self, raster: Raster, search: Search, min_score: float | Mapping[str, float], show_progress: bool = False
+        self,
+        raster: Raster,
+        search: PredictOptions,
+        min_score: float | Mapping[str, float],
+        show_progress: bool = False,
     ) -> Detections:
         """As ``predict``, for an open raster."""
         search.tiling(self.info)

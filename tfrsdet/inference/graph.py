@@ -5,7 +5,7 @@ import math
 import keras
 import tensorflow as tf
 
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import MILD_SHRINKING
 from tfrsdet.model_file import LOWEST_SCORE, SCAN_MARGIN, Model, ModelInfo
 from tfrsdet.models.building import network_of
@@ -20,7 +20,7 @@ MIN_SCORE = tf.TensorSpec([], tf.float32, "min_score")
 def candidates(network: Network, info: ModelInfo, images: tf.Tensor, min_score: tf.Tensor) -> Candidates:
     """What every runtime runs."""
     margins = info.margins(tf.shape(images)[1:3])
-    padded = tf.pad(images, [[0, 0], [0, margins[0]], [0, margins[1]], [0, 0]], constant_values=FILL)
+    padded = tf.pad(images, [[0, 0], [0, margins[0]], [0, margins[1]], [0, 0]], constant_values=PAD_VALUE)
     return network.candidates(padded, min_score)
 
 
@@ -66,7 +66,7 @@ def _serve_scan(network: Network, info: ModelInfo, images: tf.Tensor) -> dict[st
     size = tf.shape(images)[1:3]
     scaled, scale = _scaled(images, info.scale)
     margins = [[0, 0], [SCAN_MARGIN] * 2, [SCAN_MARGIN] * 2, [0, 0]]
-    scores = network.scan(tf.pad(scaled, margins, constant_values=FILL))
+    scores = network.scan(tf.pad(scaled, margins, constant_values=PAD_VALUE))
     classes = tf.argmax(scores, -1, tf.int32)
     found = Candidates(*regions(classes, tf.reduce_max(scores, -1)))
     boxes = _by_image(found, tf.argsort(-found.scores), scale, tf.shape(images)[0], False)

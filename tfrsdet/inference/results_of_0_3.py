@@ -12,7 +12,7 @@ from typing import Any
 
 from data_tools.files.writing import checksum, fingerprint
 from tfrsdet.inference.output_folder import FinishedScene, OutputFolder
-from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scaling import PredictOptions
 from tfrsdet.model_file import Model, digest_of, stored_description
 
 # What it left out of a model's digest. No key is in two groups, but for those that depend on the kind of network.
@@ -30,7 +30,7 @@ _DEFAULTS_OF_KINDS: dict[str, dict[str, Any]] = {
 }
 
 
-def settings_in_0_3(path: Path, model: Model, runtime: str, search: Search, min_score: float | None) -> str:
+def settings_in_0_3(path: Path, model: Model, runtime: str, search: PredictOptions, min_score: float | None) -> str:
     """Its digest of the model that is stored at ``path``, and of these options."""
     description = _without_defaults(json.loads(stored_description(path)))
     digest = digest_of(json.dumps(description, separators=(",", ":"), ensure_ascii=False), model.weights)

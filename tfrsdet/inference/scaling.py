@@ -25,7 +25,7 @@ LARGEST_UNDIVIDED = 1.25
 logger = logging.getLogger(__name__)
 
 
-class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to search a scene. By default, as the model was trained.
 
     Attributes:
@@ -87,7 +87,7 @@ class Search(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         return self.zooms or ((1.0, reduced) if reduced else (1.0,))
 
 
-def plan_grids(raster: Raster, info: ModelInfo, search: Search) -> list[Grid] | None:
+def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions) -> list[Grid] | None:
     """A grid for each zoom, or None if the scene is to be resized whole, as the model's training images were."""
     if search.scale:
         scale = search.scale * raster.square_scale()
@@ -103,7 +103,7 @@ def plan_grids(raster: Raster, info: ModelInfo, search: Search) -> list[Grid] | 
     return grids if search.tile else [_undivided(grid) for grid in grids]
 
 
-def middle_view(raster: Raster, info: ModelInfo, search: Search) -> Pixels:
+def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixels:
     """One input of the network: the whole scene as it is searched, or the middle of one that is larger than a tile."""
     grids = plan_grids(raster, info, search)
     if grids is None:

@@ -12,13 +12,13 @@ from data_tools import limits
 from data_tools.boxes import to_polygons
 from data_tools.detections import Detections
 from data_tools.progress import progress
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster
 from data_tools.raster.tiles import Grid
 from data_tools.startup import start_tensorflow
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.runtimes.selection import RuntimeName, start_runtime
-from tfrsdet.inference.scaling import Search, plan_grids
+from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.model_file import SCAN_MARGIN, Model
 
 
@@ -30,7 +30,11 @@ class ScanningDetector(Detector):
         self._run_at_step = cache(partial(start_runtime, model, self.runtime))
 
     def search(
-        self, raster: Raster, search: Search, min_score: float | Mapping[str, float], show_progress: bool = False
+        self,
+        raster: Raster,
+        search: PredictOptions,
+        min_score: float | Mapping[str, float],
+        show_progress: bool = False,
     ) -> Detections:
         (grid,) = plan_grids(raster, self.info, search) or []
         most = max(grid.size[0] * grid.size[1], raster.size[0] * raster.size[1])
@@ -58,7 +62,7 @@ class ScanningDetector(Detector):
                 continue
             start, end = grid.window(tile.x, tile.y).astype(int).reshape(2, 2)[:, ::-1]
             before, after = SCAN_MARGIN * (start == 0), SCAN_MARGIN * (end == grid.size[::-1])
-            pixels = np.pad(tile.pixels, [*zip(before, after, strict=True), (0, 0)], constant_values=FILL)
+            pixels = np.pad(tile.pixels, [*zip(before, after, strict=True), (0, 0)], constant_values=PAD_VALUE)
             ((scores,),) = self._run_at_step(step).each([pixels], pixels.shape[:2], 1, 0)
             start, end = start + SCAN_MARGIN - before, end - SCAN_MARGIN + after
             for axis, length in enumerate(end - start if step > 1 else ()):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.parallel import Workers
 from tfrsdet.evaluation.scores import Scores
@@ -37,7 +37,7 @@ def rows(mfsm: str) -> list[Row]:
     ]
 
 
-def ablate(base: TrainingJob, source: Source, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
+def ablate(base: TrainingJob, source: Dataset, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
     """Trains and scores every row. RetinaNet is trained with ``seeds`` seeds, to show the noise."""
     experiment = base.experiment()
     if experiment.network.kind != "rotated":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from data_tools.dataset import Source, some_of
+from data_tools.dataset import Dataset, some_of
 from data_tools.errors import InputError
 from data_tools.files.writing import fingerprint
 from data_tools.parallel import Workers
@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    base: TrainingJob, source: Source, batches: Sequence[int], workers: Workers, beside: Mapping[str, Model]
+    base: TrainingJob, source: Dataset, batches: Sequence[int], workers: Workers, beside: Mapping[str, Model]
 ) -> Comparison:
     """Trains every network and saves the mixed model. Each class goes to its single-class network with the best AP.
 
@@ -92,7 +92,7 @@ def compare(
     )
 
 
-def held_out(source: Source) -> tuple[Source, list[int]]:
+def held_out(source: Dataset) -> tuple[Dataset, list[int]]:
     """The scenes that were not trained on, and the indices of those that choose: val if there is also a test split.
 
     Otherwise val is dealt in two, scene by scene in the order of their rarest classes, so that both halves have each.

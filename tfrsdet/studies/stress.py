@@ -4,19 +4,19 @@ from contextlib import ExitStack
 
 import tensorflow as tf
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.raster.reading import Raster
 from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scaling import PredictOptions
 from tfrsdet.training.weather import overcast
 
 MOST_PIXELS = 100_000_000
 
 
-def under_weather(source: Source, detector: Detector, search: Search, cover: float, haze: float) -> Scores:
+def under_weather(source: Dataset, detector: Detector, search: PredictOptions, cover: float, haze: float) -> Scores:
     """Each scene has a cloud of its own, which only grows with ``cover``, so that scores can be compared."""
     with ExitStack() as held:
 

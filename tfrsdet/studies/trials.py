@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError, raise_all
 from data_tools.files.texts import read_text
 from data_tools.files.writing import STATE_FOLDER, write_text
 from data_tools.parallel import Workers, core_count
 from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.results import Results
-from tfrsdet.inference.scaling import Search
+from tfrsdet.inference.scaling import PredictOptions
 from tfrsdet.inference.scanner import detector_of
 from tfrsdet.model_file import LOWEST_SCORE, Model, load_model
 from tfrsdet.training.job import TrainingJob
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
 
 
 def run_trials(
-    jobs: Sequence[TrainingJob], source: Source, workers: Workers, floor: float = LOWEST_SCORE
+    jobs: Sequence[TrainingJob], source: Dataset, workers: Workers, floor: float = LOWEST_SCORE
 ) -> list[Trial]:
     """A trial for each job, in order. A run that is finished is only scored."""
     for job in jobs:
@@ -50,19 +50,19 @@ def run_trials(
     return [outcome for job in jobs if isinstance(outcome := outcomes[job], Trial)]
 
 
-def trial_of(model: Model, source: Source, training_seconds: float | None, floor: float = LOWEST_SCORE) -> Trial:
+def trial_of(model: Model, source: Dataset, training_seconds: float | None, floor: float = LOWEST_SCORE) -> Trial:
     """Searches a source in TensorFlow, because converting each of many models would take longer than it saves."""
     detector = detector_of(model, "tensorflow")
     detector.predict(source.scenes[0].image or Path())
     start = time.perf_counter()
-    results = model_results(source, detector, Search(), floor=floor)
+    results = model_results(source, detector, PredictOptions(), floor=floor)
     trial = Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
     del detector
     gc.collect()  # Or each trial's network would stay on the device.
     return trial
 
 
-def _run(source: Source, floor: float, job: TrainingJob) -> Trial:
+def _run(source: Dataset, floor: float, job: TrainingJob) -> Trial:
     logger.info(f"\n{job.out.name}")
     clock, checkpoint = job.out / STATE_FOLDER / "seconds", RunFolder(job.out).checkpoint
     seconds, start = float(read_text(clock)) if clock.exists() else 0.0, time.time()

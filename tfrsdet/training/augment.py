@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from data_tools.raster.input_spec import FILL, WHOLE_ABOVE
+from data_tools.raster.input_spec import PAD_VALUE, WHOLE_ABOVE
 from tfrsdet.config.settings import AugmentSettings
 from tfrsdet.models.targets import IGNORED, PADDING, Targets
 from tfrsdet.ops.frames import from_frame, long_side_first
@@ -94,7 +94,7 @@ def augment(
 
 
 def warp(image: tf.Tensor, view: View, size: int) -> list[tf.Tensor]:
-    """A view's [size, size] planes: bilinear red, green and blue with ``FILL`` beyond the image, and any mask, nearest.
+    """A view's [size, size] planes: bilinear RGB with ``PAD_VALUE`` beyond the image, and any mask, nearest.
 
     Fetching a pixel as one integer and working plane by plane makes the compiled function six times faster on a CPU.
     """
@@ -103,7 +103,7 @@ def warp(image: tf.Tensor, view: View, size: int) -> list[tf.Tensor]:
     height, width = tf.shape(image)[0], tf.shape(image)[1]
     channels = tf.unstack(tf.cast(image, tf.int32), image.shape[-1], -1)
     packed = sum(channel * (1 << 8 * index) for index, channel in enumerate(channels))
-    packed = tf.pad(packed, [[1, 2], [1, 2]], constant_values=FILL * 0x10101)
+    packed = tf.pad(packed, [[1, 2], [1, 2]], constant_values=PAD_VALUE * 0x10101)
 
     def source(axis: int, length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         position = steps[None] * inverse[axis, 0] + steps[:, None] * inverse[axis, 1] + view.centre[axis] + 0.5
@@ -136,7 +136,7 @@ def _jitter_colour(planes: list[tf.Tensor], draws: tf.Tensor, strength: float) -
     saturation, contrast, brightness, *tints = tf.unstack(strength * (2 * draws - 1))
     grey = sum(plane * weight for plane, weight in zip(planes, LUMA, strict=True))
     planes = [plane + (plane - grey) * 2 * saturation for plane in planes]
-    planes = [plane + (plane - FILL) * contrast for plane in planes]
+    planes = [plane + (plane - PAD_VALUE) * contrast for plane in planes]
     return [plane * ((1 + brightness) * (1 + tint / 4)) for plane, tint in zip(planes, tints, strict=True)]
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from data_tools.dataset import labels_among
 from data_tools.parallel import core_count
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.records import reader as records
 from data_tools.records.samples import Manifest
 from tfrsdet.config.settings import Experiment
@@ -55,7 +55,7 @@ def batches(
         record = records.parse(data.index.read(plan.samples[number]))
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
         margins = [[0, side - height], [0, side - width], [0, 0]]
-        image = tf.pad(record.image, margins, constant_values=FILL)
+        image = tf.pad(record.image, margins, constant_values=PAD_VALUE)
         if masks:
             mask = tf.gather([0, *(data.renumbering + 1).tolist()], tf.cast(tf.io.decode_png(record.mask, 1), tf.int32))
             image = tf.concat([image, tf.pad(tf.cast(mask, tf.uint8), margins)], -1)
@@ -88,7 +88,7 @@ def batches(
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
         if masks:
             return dataset.batch(count, drop_remainder=True)
-        padding = (tf.constant(FILL, tf.uint8), Truth(Targets(0.0, PADDING, 0.0), False))
+        padding = (tf.constant(PAD_VALUE, tf.uint8), Truth(Targets(0.0, PADDING, 0.0), False))
         return dataset.padded_batch(count, padding_values=padding, drop_remainder=True)
 
     options = tf.data.Options()

@@ -8,7 +8,7 @@ import numpy as np
 
 from data_tools.boxes import to_polygons
 from data_tools.dataset import Scene, class_key, labels_among
-from data_tools.raster.input_spec import Colouring
+from data_tools.raster.input_spec import BandSelection
 from data_tools.records import reader as records
 from data_tools.records.samples import Manifest
 from tfrsdet.config.settings import PredictSettings
@@ -39,7 +39,7 @@ def validate(model: Model, folder: Path, manifest: Manifest, most: int) -> Score
         return None
     every = math.ceil(sum(shard.samples for shard in shards) / most)
     # A sample's colours and scale are final: it is one tile, or one image to resize.
-    framing = model.info.framing.model_copy(update={"colouring": Colouring()})
+    framing = model.info.framing.model_copy(update={"colouring": BandSelection()})
     scale = 1.0 if framing.mode == "tile" else framing.size / manifest.longest_side
     info = model.info.model_copy(update={"scale": scale, "framing": framing, "predict": PredictSettings()})
     detector = detector_of(Model(info, model.weights), "tensorflow")

@@ -10,7 +10,7 @@ from data_tools.errors import InputError
 from data_tools.formats.folder import ReadOptions
 from data_tools.formats.sources import read_sources
 from data_tools.parallel import Workers
-from data_tools.raster.input_spec import FILL, Framing
+from data_tools.raster.input_spec import PAD_VALUE, InputSpec
 from data_tools.records import reader as records
 from data_tools.records.conversion import convert
 from tests.support import UTM, write, write_raster
@@ -81,10 +81,10 @@ def test_ground_outside_the_labelled_area_is_not_learnt(project, tmp_path_factor
     source = read_sources([project], ReadOptions(area=area if by_option else None))
     assert [(scene.name, scene.classes) for scene in source.scenes] == [("a", ("ships",))]
     out = tmp_path_factory.mktemp("records")
-    manifest = convert(source, out, Framing(mode="tile", size=120, overlap=10), [1], Workers())
+    manifest = convert(source, out, InputSpec(mode="tile", size=120, overlap=10), [1], Workers())
     tiles = list(records.read_shards(out / shard.file for shard in manifest.shards).as_numpy_iterator())
     assert [tile.placement[:2].tolist() for tile in tiles] == [[0, 0], [80, 0]]
-    assert np.abs(tiles[0].image[90:].astype(int) - FILL).max() <= 2
+    assert np.abs(tiles[0].image[90:].astype(int) - PAD_VALUE).max() <= 2
     assert tiles[0].image[:80, :100].std() > 30
 
 

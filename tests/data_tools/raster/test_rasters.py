@@ -11,7 +11,7 @@ from rasterio.vrt import WarpedVRT
 
 from data_tools.errors import InputError
 from data_tools.raster import pieces
-from data_tools.raster.input_spec import FILL, Colouring
+from data_tools.raster.input_spec import PAD_VALUE, BandSelection
 from data_tools.raster.reading import Raster, resize
 from data_tools.synthetic import draw_scene
 from tests.support import UTM, write, write_picture, write_raster
@@ -20,7 +20,7 @@ RGB = draw_scene(0, 120, 90)[0]
 
 
 def read(path, **colouring):
-    with Raster(path, Colouring(**colouring)) as raster:
+    with Raster(path, BandSelection(**colouring)) as raster:
         return raster.read()
 
 
@@ -46,7 +46,7 @@ def test_grey_and_palette(tmp_path):
     path = write_raster(tmp_path / "palette.tif", np.array([[0, 1, 2]], np.uint8), nodata=2)
     with rasterio.open(path, "r+") as file:
         file.write_colormap(1, {0: (10, 20, 30), 1: (200, 100, 0), 2: (1, 1, 1)})
-    assert read(path).tolist() == [[[10, 20, 30], [200, 100, 0], [FILL] * 3]]
+    assert read(path).tolist() == [[[10, 20, 30], [200, 100, 0], [PAD_VALUE] * 3]]
 
 
 def test_one_scaling_for_the_whole_scene(tmp_path, monkeypatch):
@@ -73,14 +73,14 @@ def test_gaps_are_not_data(tmp_path, gap):
         values[:, ~valid] = {"nodata": 60000, "nan": np.nan, "undeclared": -9999}[gap]
         write_raster(path, values, nodata=60000 if gap == "nodata" else None)
     pixels = read(path)
-    assert (pixels[:, ~valid] == FILL).all()
+    assert (pixels[:, ~valid] == PAD_VALUE).all()
     expected = RGB[:, valid] if gap in ("alpha", "mask") else read(values[:, valid])
     np.testing.assert_array_equal(pixels[:, valid], expected)
 
 
 def test_one_saturated_band_is_not_nodata(tmp_path):
     path = write_raster(tmp_path / "scene.tif", np.array([[[255, 9, 9], [255, 255, 255]]], np.uint8), nodata=255)
-    assert read(path).tolist() == [[[255, 9, 9], [FILL] * 3]]
+    assert read(path).tolist() == [[[255, 9, 9], [PAD_VALUE] * 3]]
 
 
 @pytest.mark.parametrize("count", [2, 4, 8])
@@ -243,7 +243,7 @@ def test_bands_may_come_first_and_be_masked():
     np.testing.assert_array_equal(read(bands), RGB)
     np.testing.assert_array_equal(read(bands[:1]), RGB[..., [0, 0, 0]])
     hidden = np.broadcast_to(np.arange(120) < 7, bands.shape)
-    np.testing.assert_array_equal(read(np.ma.array(bands, mask=hidden)), np.where(hidden[0, ..., None], FILL, RGB))
+    np.testing.assert_array_equal(read(np.ma.array(bands, mask=hidden)), np.where(hidden[0, ..., None], PAD_VALUE, RGB))
     for wrong in (bands[None], np.zeros((50, 50, 50)), None, np.zeros((0, 9, 3))):
         with pytest.raises(InputError, match="expected an image"):
             read(wrong)

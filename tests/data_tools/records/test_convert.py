@@ -5,7 +5,7 @@ from data_tools.errors import InputError
 from data_tools.formats.sources import read_sources
 from data_tools.inspection import inspect
 from data_tools.parallel import Workers
-from data_tools.raster.input_spec import Colouring, Framing
+from data_tools.raster.input_spec import BandSelection, InputSpec
 from data_tools.raster.reading import Raster
 from data_tools.records import reader as records
 from data_tools.records.conversion import convert
@@ -14,7 +14,7 @@ from data_tools.records.samples import read_manifest
 from data_tools.synthetic import draw_scene, write_scenes
 from tests.support import UTM, write, write_picture, write_raster
 
-TILES = Framing(mode="tile", size=100, overlap=20)
+TILES = InputSpec(mode="tile", size=100, overlap=20)
 
 
 def converted(source, out, framing=TILES, scales=(1,), workers=1):
@@ -41,11 +41,11 @@ def test_tiles_hold_the_scenes_pixels_and_the_devkits_labels(tmp_path):
 def test_whole_images_are_scaled_with_their_boxes(tmp_path):
     write_picture(tmp_path / "in" / "a.png", 400, 200)
     write(tmp_path / "in" / "a.txt", "gsd:0.4\n100 80 300 80 300 120 100 120 ship 0")
-    manifest, (record,) = converted(tmp_path / "in", tmp_path / "out", Framing(mode="resize", size=80, overlap=0))
+    manifest, (record,) = converted(tmp_path / "in", tmp_path / "out", InputSpec(mode="resize", size=80, overlap=0))
     assert (record.image.shape, record.boxes.tolist()) == ((50, 100, 3), [[50, 25, 50, 10, 0]])
     assert (manifest.shards[0].scales, manifest.shards[0].resolutions) == ((0.2,), (2.0,))
     with pytest.raises(InputError, match="too large to shrink"):
-        converted(tmp_path / "in", tmp_path / "out", Framing(mode="resize", size=40, overlap=0))
+        converted(tmp_path / "in", tmp_path / "out", InputSpec(mode="resize", size=40, overlap=0))
 
 
 def test_bands_apply_to_the_multispectral_scenes_and_empty_tiles_are_skipped(tmp_path):
@@ -56,7 +56,7 @@ def test_bands_apply_to_the_multispectral_scenes_and_empty_tiles_are_skipped(tmp
     write_raster(tmp_path / "in" / "plain.tif", pixels)
     for name in ("deep", "plain"):
         write(tmp_path / "in" / f"{name}.txt", "5 5 25 5 25 15 5 15 car 0")
-    framing = TILES.model_copy(update={"colouring": Colouring(bands=(3, 2, 1))})
+    framing = TILES.model_copy(update={"colouring": BandSelection(bands=(3, 2, 1))})
     manifest, found = converted(tmp_path / "in", tmp_path / "out", framing)
     assert sorted(record.scene for record in found) == [b"deep", b"plain"]
     images = {record.scene: record.image.astype(int) for record in found}

@@ -4,7 +4,7 @@ import pytest
 
 from data_tools.drawing import fill_polygon
 from data_tools.raster.reading import Raster
-from data_tools.raster.similarity import KnownImages, likeness
+from data_tools.raster.similarity import KnownImages, perceptual_hash
 from data_tools.raster.tiles import Grid
 from data_tools.records import fragments as module
 from data_tools.records.fragments import fragments
@@ -51,7 +51,7 @@ def test_the_papers_70_tiles():
 
 def test_an_image_is_known_again_as_a_jpeg_but_others_are_not(tmp_path):
     images = [draw_scene(seed, 400, 300)[0] for seed in range(20)] + [np.zeros((300, 400, 3), np.uint8)]
-    known = KnownImages(likeness(Raster(image)) for image in (images[0], images[-1]))
+    known = KnownImages(perceptual_hash(Raster(image)) for image in (images[0], images[-1]))
     assert [bool(known.nearest(Raster(image))) for image in images] == [True] + [False] * 20
     with Raster(write_raster(tmp_path / "renamed.jpg", images[0], "JPEG")) as copy:
-        assert known.nearest(copy) == likeness(Raster(images[0]))
+        assert known.nearest(copy) == perceptual_hash(Raster(images[0]))

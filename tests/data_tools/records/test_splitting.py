@@ -6,7 +6,7 @@ import shapely
 from rasterio.transform import from_origin
 
 from data_tools.boxes import to_polygons
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.records.sizing import suited_tiling
 from data_tools.records.splitting import split
 from tests.support import random_boxes, scene_of, write_raster
@@ -20,7 +20,7 @@ def scene(folder, name, boxes, classes=None, east=None):
 
 
 def names(scenes, seed=0, wanted="val"):
-    return {each.name for each in split(Source("", scenes, ("a", "b")), 0.2, seed).scenes if each.split == wanted}
+    return {each.name for each in split(Dataset("", scenes, ("a", "b")), 0.2, seed).scenes if each.split == wanted}
 
 
 def test_a_fifth_of_the_scenes_is_held_out_by_seed_but_never_a_rare_class(tmp_path):
@@ -58,7 +58,7 @@ def test_few_scenes_are_cut_into_blocks_that_share_no_ground(tmp_path, kind, see
     ]
     offsets, ground, objects = dict(zip((each.name for each in scenes), starts, strict=True)), {}, {}
     for name in ("train", "val"):
-        parts = [each for each in split(Source("", scenes, ("a",)), 0.2, seed).scenes if each.split == name]
+        parts = [each for each in split(Dataset("", scenes, ("a",)), 0.2, seed).scenes if each.split == name]
         ground[name] = shapely.union_all([shapely.affinity.translate(p.area, offsets[p.name]) for p in parts])
         objects[name] = shapely.polygons(np.concatenate([np.add(p.polygons, [offsets[p.name], 0]) for p in parts]))
     assert ground["train"].distance(ground["val"]) > 31.9
@@ -91,5 +91,5 @@ def test_a_handful_of_objects_is_all_for_training(tmp_path):
     ],
 )
 def test_tiles_suit_the_objects_and_the_images(length, width, image, expected):
-    source = Source("", [replace(scene_of([[0, 0, length, width, 0]]), split="train")], ("a",))
+    source = Dataset("", [replace(scene_of([[0, 0, length, width, 0]]), split="train")], ("a",))
     assert suited_tiling(source, 600, image)[:2] == expected

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from data_tools.boxes import Pixels
-from data_tools.raster.input_spec import FILL
+from data_tools.raster.input_spec import PAD_VALUE
 from tfrsdet.inference.runtimes.openvino_graphs import core, with_weights
 from tfrsdet.inference.runtimes.outputs import Answer, split_answer
 from tfrsdet.model_file import Model
@@ -38,7 +38,7 @@ class OpenVinoRuntime:
         running: deque[Any] = deque()
         try:
             for image in images:
-                padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(FILL,) * 3)
+                padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3)
                 running.append(request := compiled.create_infer_request())
                 inputs = [padded[None], np.array(min_score, np.float32)]
                 # A lone image is done before another thread would have woken.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_tools.boxes import Floats, Ints
-from data_tools.dataset import Source
+from data_tools.dataset import Dataset
 from data_tools.errors import InputError
 from data_tools.raster.reading import Raster
 from tfrsdet.config.settings import Experiment
@@ -28,7 +28,7 @@ def upright_sizes(polygons: Floats) -> Floats:
     return np.asarray(np.ptp(polygons, 1))
 
 
-def source_sizes(source: Source, experiment: Experiment) -> Floats:
+def source_sizes(source: Dataset, experiment: Experiment) -> Floats:
     """The upright sizes of the training scenes' objects, at the scales that an experiment sees them."""
     sizes, data = [np.empty((0, 2))], experiment.data
     for scene in source.in_split(experiment.train.splits[0]).scenes:
@@ -51,20 +51,20 @@ def cluster(sizes: Floats, count: int, seed: int = 0) -> Clusters:
     distinct = len(np.unique(sizes, axis=0))
     if distinct < count:
         raise InputError(f"{count} anchors need as many boxes of different sizes, but the training data has {distinct}")
-    chance = np.random.default_rng(seed)
-    sample = chance.permutation(sizes)[:_MOST_SIZES]
-    runs = [_k_means(sample, count, chance) for _ in range(_STARTS)]
+    rng = np.random.default_rng(seed)
+    sample = rng.permutation(sizes)[:_MOST_SIZES]
+    runs = [_k_means(sample, count, rng) for _ in range(_STARTS)]
     best = max(runs, key=lambda anchors: size_iou(sample, anchors).max(1).mean())
     anchors = np.maximum(best[np.argsort(best.prod(1))].round(1), 0.1)
     ious = size_iou(sizes, anchors)
     return Clusters(anchors, ious.argmax(1), float(ious.max(1).mean()))
 
 
-def _k_means(sizes: Floats, count: int, chance: np.random.Generator) -> Floats:
-    anchors = chance.choice(sizes, 1)
+def _k_means(sizes: Floats, count: int, rng: np.random.Generator) -> Floats:
+    anchors = rng.choice(sizes, 1)
     while len(anchors) < count:
         weights = (1 - size_iou(sizes, anchors).max(1)) ** 2 + 1e-30
-        anchors = np.vstack([anchors, chance.choice(sizes, p=weights / weights.sum())])
+        anchors = np.vstack([anchors, rng.choice(sizes, p=weights / weights.sum())])
     for _ in range(_MOST_ROUNDS):
         nearest = size_iou(sizes, anchors).argmax(1)
         moved = np.array([sizes[nearest == k].mean(0) if k in nearest else anchors[k] for k in range(count)])
