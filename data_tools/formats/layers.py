@@ -1,65 +1,27 @@
 """Labels drawn on a map, as in QGIS: polygon layers in any CRS, each over any number of georeferenced scenes."""
 
 import re
-import warnings
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
-from rasterio.crs import CRS
 
-from data_tools import limits
 from data_tools.boxes import Floats, smallest_rectangle, to_polygons
 from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
-from data_tools.files.texts import read_head, read_json
 from data_tools.formats.folder import Folder, Label
+from data_tools.formats.layer_files import SUFFIXES, Layer, read_layers
 from data_tools.formats.layer_scenes import Reach, check_no_twins, pair
-from data_tools.raster.georeference import Georeference, reproject
+from data_tools.raster.georeference import Georeference
 from data_tools.raster.input_spec import WHOLE_ABOVE
 from data_tools.raster.reading import Raster
 from data_tools.raster.tiles import ObjectCutter
 
-SUFFIXES = (".gpkg", ".shp", ".geojson")
 CLASS_FIELDS = ("class", "class_name", "label", "category")
 _UNNAMED_CLASS = "object"
 _AREA_NAME = re.compile(r"aoi|(labell?ed[-_ ]?)?areas?", re.IGNORECASE)
-
-
-@dataclass
-class _Layer:
-    """A layer's polygons and attributes, and which of the polygons have been found on a scene."""
-
-    file: Path
-    name: str
-    crs: CRS
-    shapes: NDArray[Any]
-    ids: NDArray[Any]
-    fields: dict[str, NDArray[Any]]
-    placed: set[int] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self.tree = shapely.STRtree(self.shapes)
-
-    def where(self, index: int) -> str:
-        return f"{self.file}: layer {self.name}, feature {self.ids[index]}"
-
-    def on(self, raster: Raster, place: Georeference, clip: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The indices of the polygons that touch a raster, and those polygons in its pixels."""
-        footprint = place.footprint(raster.size, self.crs)
-        indices = np.sort(self.tree.query(footprint, "intersects"))
-        shapes = self.shapes[indices]
-        if clip:
-            # An area may reach far beyond the scene, where the scene's projection no longer holds.
-            near = shapely.intersection(shapely.make_valid(shapes), footprint.buffer(footprint.length / 400))
-            shapes = shapely.segmentize(near, footprint.length / 64)
-        return indices, shapely.transform(
-            shapes, lambda points: place.to_pixels(reproject(points, self.crs, place.crs))
-        )
 
 
 def recognise(folder: Folder) -> list[Path]:
@@ -72,12 +34,12 @@ def read(folder: Folder, files: list[Path]) -> Dataset:
     check_no_twins(files)
     area_files = [file for file in folder.with_suffix(*SUFFIXES) if _is_area(folder, file)]
     folder.pass_over(area_files)
-    layers = [layer for file in files for layer in _read_layers(folder, file)]
+    layers = [layer for file in files for layer in read_layers(file, folder.notes)]
     areas = [layer for layer in layers if _AREA_NAME.fullmatch(layer.name) and not folder.options.area]
     areas += [
         layer
         for file in ([folder.options.area] if folder.options.area else area_files)
-        for layer in _read_layers(folder, file)
+        for layer in read_layers(file, folder.notes)
     ]
     areas = [layer for layer in areas if len(layer.shapes)]
     layers = [layer for layer in layers if not _AREA_NAME.fullmatch(layer.name)]
@@ -99,7 +61,7 @@ def _is_area(folder: Folder, file: Path) -> bool:
     return bool(_AREA_NAME.fullmatch(file.stem) or (folder.options.area and file.samefile(folder.options.area)))
 
 
-def _reaches(folder: Folder, layers: list[_Layer]) -> list[Reach]:
+def _reaches(folder: Folder, layers: list[Layer]) -> list[Reach]:
     places = {}
     for image in folder.images:
         with Raster(image) as raster:
@@ -118,13 +80,11 @@ def _reaches(folder: Folder, layers: list[_Layer]) -> list[Reach]:
     return reaches
 
 
-def _layers_of_images(
-    folder: Folder, layers: list[_Layer], has_area: bool
-) -> dict[Path, list[tuple[_Layer, list[str]]]]:
+def _layers_of_images(folder: Folder, layers: list[Layer], has_area: bool) -> dict[Path, list[tuple[Layer, list[str]]]]:
     """The labelled images, each with its layers and their classes."""
     reaches = _reaches(folder, layers)
     pairings = pair(folder, reaches)
-    own: dict[Path, list[tuple[_Layer, list[str]]]] = defaultdict(list)
+    own: dict[Path, list[tuple[Layer, list[str]]]] = defaultdict(list)
     for layer, pairing in zip(layers, pairings, strict=True):
         fallback = _UNNAMED_CLASS if pairing.per_image and folder.has_image(layer.name) else layer.name
         classes = _classes(layer, folder.options.class_field, fallback) if len(layer.shapes) else []
@@ -136,43 +96,7 @@ def _layers_of_images(
     return {image: own[image] for image in folder.images if image in own or (spans_all and image not in touched)}
 
 
-def _read_layers(folder: Folder, file: Path) -> list[_Layer]:
-    import pyogrio.errors  # A second copy of GDAL, which only map layers need.
-    import pyogrio.raw
-
-    head = read_head(file)
-    # GDAL goes by content, and a description of remote layers, or a CRS given as a link, would make it call a server.
-    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") or (file.suffix.lower() == ".geojson" and _links_crs(file)):
-        raise InputError(f"{file}: is XML, or gives its CRS as a link; save the layer as a GeoPackage")
-    layers = []
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Reading makes the same complaints.
-            names = [name for name, geometry_type in pyogrio.list_layers(file) if geometry_type]
-            count = max((pyogrio.read_info(file, layer=name)["features"] for name in names), default=0)
-        limits.check(file, count, limits.FEATURES_IN_A_LAYER, "features in a layer")
-        for name in names:
-            with warnings.catch_warnings(record=True, action="always") as complaints:
-                meta, ids, geometries, columns = pyogrio.raw.read(file, layer=name, force_2d=True, return_fids=True)
-            folder.notes["faults that GDAL passed over"] += [f"{file}: {each.message}" for each in complaints]
-            if not meta["crs"]:
-                raise InputError(f"{file}: layer {name} has no CRS; a Shapefile needs its .prj file beside it")
-            shapes = shapely.from_wkb(geometries, on_invalid="fix")
-            usable = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes)
-            folder.notes["features skipped for not being polygons"] += [f"{file}: feature {i}" for i in ids[~usable]]
-            fields = {str(key): column[usable] for key, column in zip(meta["fields"], columns, strict=True)}
-            layers.append(_Layer(file, name, CRS.from_user_input(meta["crs"]), shapes[usable], ids[usable], fields))
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(f"{file}: cannot be read as a map layer: {error}") from None
-    return layers
-
-
-def _links_crs(file: Path) -> bool:
-    values = read_json(file)
-    crs = values.get("crs") if isinstance(values, dict) else None
-    return isinstance(crs, dict) and (str(crs.get("type")).lower() in ("link", "url"))
-
-
-def _classes(layer: _Layer, class_field: str | None, fallback: str) -> list[str]:
+def _classes(layer: Layer, class_field: str | None, fallback: str) -> list[str]:
     """Each polygon's class: from the named or a usual field, or ``fallback`` if it has no attribute but an id."""
     fields = {name.casefold(): values for name, values in layer.fields.items()}
     chosen = next(
@@ -191,14 +115,14 @@ def _classes(layer: _Layer, class_field: str | None, fallback: str) -> list[str]
     return names
 
 
-def _scene(folder: Folder, image: Path, labelled: list[tuple[_Layer, list[str]]], areas: list[_Layer]) -> Scene | None:
+def _scene(folder: Folder, image: Path, labelled: list[tuple[Layer, list[str]]], areas: list[Layer]) -> Scene | None:
     with Raster(image) as raster:
         place = raster.georeference
         if place is None:
             return None
         area = None
         if areas:
-            parts = np.concatenate([layer.on(raster, place, clip=True)[1] for layer in areas])
+            parts = np.concatenate([layer.on(raster.size, place, clip=True)[1] for layer in areas])
             area = shapely.union_all(shapely.make_valid(parts))
             if area.is_empty:
                 return None
@@ -209,10 +133,10 @@ def _scene(folder: Folder, image: Path, labelled: list[tuple[_Layer, list[str]]]
 
 
 def _labels(
-    layer: _Layer, names: list[str], raster: Raster, place: Georeference, area: shapely.Geometry | None
+    layer: Layer, names: list[str], raster: Raster, place: Georeference, area: shapely.Geometry | None
 ) -> list[Label]:
     """A layer's objects on one scene. The scene's edge cuts them as a tile's would."""
-    indices, shapes = layer.on(raster, place)
+    indices, shapes = layer.on(raster.size, place)
     if area is not None:
         inside = shapely.intersects(area, shapely.envelope(shapes))
         indices, shapes = indices[inside], shapes[inside]
