@@ -2,29 +2,55 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
-from data_tools.boxes import Floats, Ints, from_polygons
-from data_tools.dataset import labels_among
+from data_tools.boxes import Floats, Ints, areas, from_polygons
+from data_tools.dataset import Scene, labels_among
 from data_tools.detections import Detections
+from tfrsdet.evaluation.matching import MATCH_IOU, Matches, best_overlaps, first_claims, match
 from tfrsdet.evaluation.results import Results
-from tfrsdet.evaluation.scores import IOU_THRESHOLDS, is_unlabelled
 from tfrsdet.geometry.overlap import Outlines
 
 # From this ratio of its sides, a label's turn by 90 degrees is no error.
 SQUARE_LABELS_FROM = 0.8
 # A heading is right if it is within so many degrees, which is to say on the same edge of the box.
 HEADING_TOLERANCE = 45.0
+# A false alarm above this IoU with a missed object of its class was meant for that object.
+LOOSE_IOU = 0.1
 
 
-class Case(NamedTuple):
-    """A missed object or a false alarm: its scene's index, class and corners.
+class Cause(StrEnum):
+    """Why an object was missed. The first that holds is given."""
 
-    ``score`` is the alarm's own, or that of the best detection of the missed object's class that lay on it.
+    OTHER_CLASS = "another_class"  # A box of another class is on it.
+    LOW_OVERLAP = "low_overlap"  # A box of its class overlaps it, but too little.
+    LOW_SCORE = "low_score"  # A box of its class is on it, but scores under the threshold.
+    NO_BOX = "no_box"
+
+
+class Miss(NamedTuple):
+    """An object that got no box of its class: its scene's index, its class and its [4, 2] corners.
+
+    Attributes:
+        given: The class of the box that explains the miss, or -1 if there is none.
+        score: Of that box, or 0.
+        iou: With that box, or 0.
     """
+
+    scene: int
+    label: int
+    polygon: Floats
+    cause: Cause
+    given: int
+    score: float
+    iou: float
+
+
+class FalseAlarm(NamedTuple):
+    """A false positive: its scene's index, its class, its [4, 2] corners and its score."""
 
     scene: int
     label: int
@@ -55,7 +81,7 @@ class Mistakes:
         confusion: Counts by true and by given class. The last row is false alarms, and the last column misses.
         angle_errors: In degrees, of each object that got a box of its own class.
         headings: For each class that has them, the share of those objects whose heading is right.
-        misses: The objects with no such box, those furthest from being found first.
+        misses: The objects with no such box, the largest first.
         false_alarms: The boxes with no such object, the most confident first.
     """
 
@@ -64,8 +90,15 @@ class Mistakes:
     confusion: Ints
     angle_errors: Floats
     headings: dict[str, float]
-    misses: list[Case]
-    false_alarms: list[Case]
+    misses: list[Miss]
+    false_alarms: list[FalseAlarm]
+
+    def causes(self) -> dict[str, dict[str, int]]:
+        """For each class, how many of its objects were missed for each cause."""
+        counts = {name: {cause.value: 0 for cause in Cause} for name in self.classes}
+        for miss in self.misses:
+            counts[self.classes[miss.label]][miss.cause] += 1
+        return counts
 
     def rates(self) -> dict[str, Rates]:
         """Of each class that has objects. A false alarm weighs as much as an object of the class that it was given."""
@@ -89,65 +122,77 @@ def pixel_rates(pixels: Ints, classes: tuple[str, ...]) -> dict[str, dict[str, f
 
 
 def find_mistakes(results: Results, threshold: float | Mapping[str, float]) -> Mistakes:
-    """Pairs boxes with objects one to one above IoU 0.5: those of one class first, and the best scores first."""
+    """At a lowest score, for all classes or for each. A box is right exactly if average precision counts it so."""
     classes = tuple(results.classes)
-    thresholds = dict.fromkeys(classes, 0.0 if isinstance(threshold, Mapping) else threshold)
     if isinstance(threshold, Mapping):
-        own = labels_among(classes, list(threshold))
-        thresholds = {name: list(threshold.values())[index] for name, index in zip(classes, own, strict=True)}
-    least_scores = np.array(list(thresholds.values()))
+        least_scores = np.array(list(threshold.values()))[labels_among(classes, list(threshold))]
+    else:
+        least_scores = np.full(len(classes), threshold)
     with_heading, right_heading = np.zeros((2, len(classes)), np.int64)
     confusion, errors, misses, alarms = np.zeros((len(classes) + 1,) * 2, np.int64), [], [], []
     for index, scene in enumerate(results.scenes):
-        scene = scene.keeping(labels_among(scene.classes, classes) >= 0)
         found = results.found.get(index, Detections.joined([], ()))
-        found = found[labels_among(found.names, classes) >= 0]
-        truths, labels = labels_among(scene.classes, classes), labels_among(found.names, classes)
-        boxes, objects = _overlapping(found.polygons, scene.polygons)
-        alike = labels[boxes] == truths[objects]
-        kept = found.scores >= least_scores[labels]
-        nearest_miss = np.zeros(len(truths))
-        np.maximum.at(nearest_miss, objects[alike], found.scores[boxes[alike]])
+        truths, matches = labels_among(scene.classes, classes), match(scene, found, classes)
+        true, false = matches.outcomes(MATCH_IOU)
+        kept = matches.scores >= least_scores[matches.labels]
+        right, wrong, weak = matches.take(true & kept), matches.take(false & kept), matches.take(true & ~kept)
 
-        box_of, object_of = np.full(len(truths), -1), np.full(len(labels), -1)
-        for pair in np.lexsort((-found.scores[boxes], ~alike)):
-            box, target = boxes[pair], objects[pair]
-            free = box_of[target] < 0 or scene.difficult[target]
-            if kept[box] and object_of[box] < 0 and free:
-                box_of[target], object_of[box] = box, target
+        np.add.at(confusion, (right.labels, right.labels), 1)
+        boxes = found[right.detections]
+        errors.append(angle_errors(boxes.boxes, from_polygons(scene.polygons[right.objects])))
+        turns = np.abs((boxes.headings - scene.headings[right.objects] + 180) % 360 - 180)
+        np.add.at(with_heading, right.labels, np.isfinite(turns))
+        np.add.at(right_heading, right.labels, turns <= HEADING_TOLERANCE)
 
-        given, true = np.append(labels, -1)[box_of], np.append(truths, -1)[object_of]
-        counted = (
-            kept & ~np.append(scene.difficult, False)[object_of] & ((object_of >= 0) | ~is_unlabelled(scene, found))
-        )
-        np.add.at(confusion, (truths[~scene.difficult], given[~scene.difficult]), 1)
-        np.add.at(confusion, (-1, labels[counted & (object_of < 0)]), 1)
-        right, missed = (np.flatnonzero(~scene.difficult & mask) for mask in (given == truths, given != truths))
-        errors.append(angle_errors(found.boxes[box_of[right]], from_polygons(scene.polygons[right])))
-        turns = np.abs((found.headings[box_of[right]] - scene.headings[right] + 180) % 360 - 180)
-        np.add.at(with_heading, truths[right], np.isfinite(turns))
-        np.add.at(right_heading, truths[right], turns <= HEADING_TOLERANCE)
-        misses += [Case(index, truths[n], scene.polygons[n], nearest_miss[n]) for n in missed]
-        alarms += [
-            Case(index, labels[n], found.polygons[n], found.scores[n])
-            for n in np.flatnonzero(counted & (true != labels))
-        ]
-    misses.sort(key=lambda case: (case.score, -shapely.Polygon(case.polygon).area))
-    alarms.sort(key=lambda case: -case.score)
+        missed = np.setdiff1d(np.flatnonzero((truths >= 0) & ~scene.difficult), right.objects)
+        np.add.at(confusion[-1], wrong.labels, 1)
+        for miss in _explain(index, scene, truths, missed, found, wrong, weak):
+            misses.append(miss)
+            if miss.cause is Cause.OTHER_CLASS:
+                confusion[miss.label, miss.given] += 1
+                confusion[-1, miss.given] -= 1
+            else:
+                confusion[miss.label, -1] += 1
+        each_wrong = zip(wrong.labels.tolist(), found.polygons[wrong.detections], wrong.scores.tolist(), strict=True)
+        alarms += [FalseAlarm(index, *fields) for fields in each_wrong]
+    sizes = areas(np.reshape([miss.polygon for miss in misses], (-1, 4, 2)))
+    misses = [misses[n] for n in np.argsort(-sizes, kind="stable")]
+    alarms.sort(key=lambda alarm: -alarm.score)
     headings = {name: float(right_heading[n] / with_heading[n]) for n, name in enumerate(classes) if with_heading[n]}
+    thresholds = dict(zip(classes, least_scores.tolist(), strict=True))
     return Mistakes(thresholds, classes, confusion, np.concatenate(errors), headings, misses, alarms)
+
+
+def _explain(
+    index: int, scene: Scene, truths: Ints, missed: Ints, found: Detections, wrong: Matches, weak: Matches
+) -> list[Miss]:
+    """Why each of a scene's ``missed`` objects was missed.
+
+    Args:
+        truths: The label of each of the scene's objects.
+        wrong: The false positives that reach the threshold.
+        weak: The true positives that do not.
+    """
+    objects, strays = scene.polygons[missed], wrong.take(wrong.objects < 0)
+    polygons = found.polygons[strays.detections]
+    # Boxes that are on no object of their own class are matched again, to the missed objects of any class.
+    claimed, ious = best_overlaps(Outlines(polygons), Outlines(objects), MATCH_IOU)
+    first = first_claims(claimed)
+    confused = strays.take(first)._replace(objects=missed[claimed[first]], ious=ious[first])
+    nearest, ious = best_overlaps(Outlines(objects, truths[missed]), Outlines(polygons, strays.labels), LOOSE_IOU)
+    near = nearest >= 0
+    loose = strays.take(nearest[near])._replace(objects=missed[near], ious=ious[near])
+
+    reasons: dict[int, tuple[Cause, int, float, float]] = {}
+    for cause, boxes in ((Cause.OTHER_CLASS, confused), (Cause.LOW_OVERLAP, loose), (Cause.LOW_SCORE, weak)):
+        columns = (field.tolist() for field in (boxes.objects, boxes.labels, boxes.scores, boxes.ious))
+        for target, label, score, iou in zip(*columns, strict=True):
+            reasons.setdefault(target, (cause, label, score, iou))
+    no_box = Cause.NO_BOX, -1, 0.0, 0.0
+    return [Miss(index, int(truths[n]), scene.polygons[n], *reasons.get(n, no_box)) for n in missed.tolist()]
 
 
 def angle_errors(boxes: Floats, truths: Floats) -> Floats:
     """The smallest turn in degrees from each of [n, 5] boxes to its true box."""
     period = np.where(truths[:, 3] >= SQUARE_LABELS_FROM * truths[:, 2], 90, 180)
     return np.asarray(np.abs((boxes[:, 4] - truths[:, 4] + period / 2) % period - period / 2))
-
-
-def _overlapping(first: Floats, second: Floats) -> tuple[Ints, Ints]:
-    """The indices of the pairs of polygons above IoU 0.5, the closest first."""
-    outlines, others = Outlines(first), Outlines(second)
-    rows, columns = outlines.near(others)
-    ious = outlines.iou(rows, others, columns, IOU_THRESHOLDS[0])
-    order = np.argsort(-ious)[: (ious > IOU_THRESHOLDS[0]).sum()]
-    return rows[order], columns[order]

@@ -1,6 +1,7 @@
 """One self-contained HTML page about a model's results."""
 
 import base64
+from collections.abc import Sequence
 from importlib import resources
 from typing import NamedTuple
 
@@ -8,16 +9,19 @@ import cv2
 import jinja2
 import numpy as np
 
+from data_tools.dataset import labels_among
+from data_tools.detections import Detections
 from data_tools.drawing import draw_outlines
 from data_tools.errors import InputError
 from data_tools.raster.input_spec import BandSelection
 from data_tools.raster.reading import Raster
 from tfrsdet.evaluation import plots
-from tfrsdet.evaluation.mistakes import Case, Mistakes, pixel_rates
+from tfrsdet.evaluation.mistakes import Cause, FalseAlarm, Miss, Mistakes, pixel_rates
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import Scores, curves
 
-WORST_CASES = 12
+# How many false alarms are pictured, and how many misses of each cause.
+FALSE_ALARMS_SHOWN, MISSES_SHOWN = 12, 6
 _SIDE, _LEAST_CONTEXT = 280, 96
 _LABELLED, _DETECTED, _FAULT = (0, 255, 80), (0, 220, 255), (255, 60, 60)
 
@@ -28,7 +32,7 @@ class _Shown(NamedTuple):
     picture: str
     name: str
     scene: str
-    score: float
+    case: Miss | FalseAlarm
 
 
 def render_report(title: str, results: Results, scores: Scores, mistakes: Mistakes, colouring: BandSelection) -> str:
@@ -36,15 +40,15 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
     source = (resources.files(__package__) / "report.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
 
-    def shown(cases: list[Case]) -> list[_Shown]:
+    def shown(cases: Sequence[Miss | FalseAlarm]) -> list[_Shown]:
         return [
             _Shown(
-                _picture(case, results, mistakes.thresholds[mistakes.classes[case.label]], colouring),
+                _picture(case, results, mistakes, colouring),
                 mistakes.classes[case.label],
                 results.scenes[case.scene].name,
-                case.score,
+                case,
             )
-            for case in cases[:WORST_CASES]
+            for case in cases
         ]
 
     each_curve = curves(results.scenes, results.found, results.classes).items()
@@ -60,13 +64,16 @@ def render_report(title: str, results: Results, scores: Scores, mistakes: Mistak
             name: _uri(plots.to_png(plots.curve_figure(each, mistakes.thresholds[name]))) for name, each in each_curve
         },
         angles=len(errors) and (_uri(plots.to_png(plots.angle_figure(errors))), *np.percentile(errors, [50, 95])),
-        misses=shown(mistakes.misses),
-        false_alarms=shown(mistakes.false_alarms),
+        causes=mistakes.causes(),
+        misses={
+            cause: shown([miss for miss in mistakes.misses if miss.cause is cause][:MISSES_SHOWN]) for cause in Cause
+        },
+        false_alarms=shown(mistakes.false_alarms[:FALSE_ALARMS_SHOWN]),
     )
     return page
 
 
-def _picture(case: Case, results: Results, threshold: float, colouring: BandSelection) -> str:
+def _picture(case: Miss | FalseAlarm, results: Results, mistakes: Mistakes, colouring: BandSelection) -> str:
     scene = results.scenes[case.scene]
     if scene.image is None:
         return ""
@@ -79,10 +86,12 @@ def _picture(case: Case, results: Results, threshold: float, colouring: BandSele
             canvas = raster.part(np.concatenate([corner, corner + sides]), (width, height))
     except InputError:
         return ""
-    found = results.found[case.scene].above(threshold).polygons if case.scene in results.found else np.empty((0, 4, 2))
+    found = results.found.get(case.scene, Detections.joined([], ()))
+    # A class that is not scored has the label -1, and so a threshold that no box reaches.
+    least_scores = np.array([*mistakes.thresholds.values(), np.inf])[labels_among(found.classes, mistakes.classes)]
     for polygons, colour, weight in (
         (scene.polygons, _LABELLED, 1),
-        (found, _DETECTED, 1),
+        (found.polygons[found.scores >= least_scores[found.labels]], _DETECTED, 1),
         (case.polygon[None], _FAULT, 2),
     ):
         draw_outlines(canvas, (polygons - corner) * zoom, colour, weight)

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
-from data_tools.boxes import Bools, Floats, Ints
+from data_tools.boxes import Bools, Floats
 from data_tools.dataset import Scene, labels_among
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from tfrsdet.geometry.overlap import Outlines
+from tfrsdet.evaluation.matching import MATCH_IOU, Matches, match
 
-IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
+IOU_THRESHOLDS = np.linspace(MATCH_IOU, 0.95, 10).round(2)
 # With its rounding errors, as in the devkit: a recall of exactly 0.3 does not reach the fourth.
 VOC07_RECALLS = np.arange(0, 1.1, 0.1)
 
@@ -61,16 +60,6 @@ class Curve(NamedTuple):
     precision: Floats
 
 
-class _Matches(NamedTuple):
-    """For each detection: its class and score, and the index, IoU and difficulty of its best-overlapping object."""
-
-    labels: Ints
-    scores: Floats
-    objects: Ints
-    ious: Floats
-    difficult: Bools
-
-
 def score(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]) -> Scores:
     """Scores the detections of each scene, by its index. Other classes than ``classes`` are left out."""
     per_class, at_half = {}, []
@@ -90,7 +79,7 @@ def score(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes
 def curves(scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]) -> dict[str, Curve]:
     """Each class's curve at IoU 0.5."""
     ranking = _rank(scenes, detections, classes)
-    return {name: _curve(ranked, IOU_THRESHOLDS[0], count) for name, (count, ranked) in ranking.items()}
+    return {name: _curve(ranked, MATCH_IOU, count) for name, (count, ranked) in ranking.items()}
 
 
 def best_f1(each_class: Sequence[Curve], objects: int) -> tuple[float, float | None]:
@@ -115,59 +104,30 @@ def ap_voc12(recall: Floats, precision: Floats) -> float:
     return float(np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1])
 
 
-def is_unlabelled(scene: Scene, found: Detections) -> Bools:
-    """Which detections cannot be called false alarms, because nobody labelled their class or their ground."""
-    unlabelled: Bools = ~scene.labels_all_of(found.classes)[found.labels]
-    centres = found.polygons.mean(1)
-    if scene.area is not None:
-        unlabelled |= ~shapely.intersects_xy(scene.area, centres)
-    if len(scene.ignored):
-        regions = shapely.union_all(shapely.convex_hull(shapely.polygons(scene.ignored)))
-        unlabelled |= shapely.intersects_xy(regions, centres)
-    return unlabelled
-
-
-def _match(scene: Scene, truth_labels: Ints, found: Detections, classes: Sequence[str], first_object: int) -> _Matches:
-    labels = labels_among(found.classes, classes)[found.labels]
-    outlines, truths = Outlines(found.polygons, labels), Outlines(scene.polygons, truth_labels)
-    rows, columns = outlines.near(truths)
-    overlaps = outlines.iou(rows, truths, columns, IOU_THRESHOLDS[0])
-    order = np.lexsort((columns, -overlaps, rows))
-    best = order[np.unique(rows[order], return_index=True)[1]]
-    objects, ious, difficult = np.full(len(found), -1), np.zeros(len(found)), np.zeros(len(found), bool)
-    objects[rows[best]], ious[rows[best]] = columns[best] + first_object, overlaps[best]
-    difficult[rows[best]] = scene.difficult[columns[best]]
-    labels = np.where(is_unlabelled(scene, found) & (ious <= IOU_THRESHOLDS[0]), -1, labels)
-    return _Matches(labels, found.scores, objects, ious, difficult)
-
-
 def _rank(
     scenes: Sequence[Scene], detections: Mapping[int, Detections], classes: Sequence[str]
-) -> dict[str, tuple[int, _Matches]]:
-    """For each class that has objects to find: their number, and its detections from best to worst."""
+) -> dict[str, tuple[int, Matches]]:
+    """For each class that has objects to find: their number, and all scenes' detections from best to worst."""
     counts, parts, first_object = np.zeros(len(classes), int), [], 0
     for index, scene in enumerate(scenes):
         labels = labels_among(scene.classes, classes)
         counts += np.bincount(labels[~scene.difficult & (labels >= 0)], minlength=len(classes))
-        found = detections[index] if index in detections else Detections.joined([], ())
-        parts.append(_match(scene, labels, found, classes, first_object))
+        own = match(scene, detections.get(index, Detections.joined([], ())), classes)
+        parts.append(own._replace(objects=np.where(own.objects < 0, -1, own.objects + first_object)))
         first_object += len(labels)
     if not counts.any():
         raise InputError("there is nothing to score: these scenes have no objects that are not difficult")
-    matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
+    matches = Matches(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(-matches.scores, kind="stable")
     return {
-        name: (int(counts[label]), _Matches._make(field[order[matches.labels[order] == label]] for field in matches))
+        name: (int(counts[label]), matches.take(order[matches.labels[order] == label]))
         for label, name in enumerate(classes)
         if counts[label]
     }
 
 
-def _curve(ranked: _Matches, threshold: float, count: int) -> Curve:
-    """A detection has no second choice, and difficult objects do not count."""
-    hits = ranked.ious > threshold
-    counted = ~(hits & ranked.difficult)
-    objects, first_claims = np.unique(np.where(hits, ranked.objects, -1)[counted], return_index=True)
-    right = np.zeros(counted.sum(), bool)
-    right[first_claims[objects >= 0]] = True
-    return Curve(ranked.scores[counted], right, right.cumsum() / count, right.cumsum() / np.arange(1, len(right) + 1))
+def _curve(ranked: Matches, iou_threshold: float, count: int) -> Curve:
+    true, false = ranked.outcomes(iou_threshold)
+    right = true[true | false]
+    found = right.cumsum()
+    return Curve(ranked.scores[true | false], right, found / count, found / np.arange(1, len(right) + 1))
