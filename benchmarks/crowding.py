@@ -71,13 +71,13 @@ def main() -> None:
     command(["convert", str(folder), "--exp", "dota_dense", "--classes", ",".join(classes), "--out", str(records)])
     source = read_sources([folder], classes=classes).in_split("val")
 
-    settings = (
-        f"train.steps={arguments.steps}",
-        "train.validate_every=0",
-        f"augment.crop={184 if arguments.source else 120}",
-    )
+    settings = {
+        "train.steps": arguments.steps,
+        "train.validate_every": 0,
+        "augment.crop": 184 if arguments.source else 120,
+    }
     base = TrainingJob("dota_dense", settings, records, arguments.out, "aerial")
-    jobs = [base.varied(f"stride{2**level}", f"network.first_level={level}") for level in (3, 2)]
+    jobs = [base.varied(f"stride{2**level}", {"network.first_level": level}) for level in (3, 2)]
     rows = []
     for job, trial in zip(jobs, run_trials(jobs, source, Workers(arguments.workers)), strict=True):
         info = trial.model.info

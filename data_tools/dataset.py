@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -94,7 +94,7 @@ class Notes(defaultdict[str, list[str]]):
 
     def lines(self) -> list[str]:
         """One line a kind, naming the first few places."""
-        return [f"{kind} ({len(places)}): {some_of(places)}" for kind, places in self.items() if places]
+        return note_lines(self)
 
     def missing_images(self) -> str:
         """What to tell a user whose labels have no image at all."""
@@ -234,6 +234,11 @@ def split_named(name: str) -> str:
     """The split that a name stands for. ``valid`` and ``instances_train2017`` name one; ``train_station`` does not."""
     split, rest = split_and_rest(name)
     return NO_SPLIT if rest else split
+
+
+def note_lines(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """One line for each kind of note, naming the first few places."""
+    return [f"{kind} ({len(places)}): {some_of(places)}" for kind, places in notes.items() if places]
 
 
 def some_of(items: Sequence[object], most: int = NAMED_IN_A_NOTE) -> str:

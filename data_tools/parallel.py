@@ -2,15 +2,18 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.sharedctypes import Synchronized
+from types import ModuleType
 from typing import TypeVar
 
 from data_tools.errors import InputError
@@ -45,9 +48,8 @@ class Workers:
         if self.scheduler and jobs:
             results = _on_cluster(guarded, jobs, self.scheduler)
         elif (count := min(self.count, len(jobs))) > 1:
-            results = _on_pool(
-                guarded, jobs, ThreadPoolExecutor(count) if self.threads else _processes(count, self.gpus)
-            )
+            pool = ThreadPoolExecutor(count) if self.threads else _processes(count, self.gpus)
+            results = _on_pool(guarded, jobs, pool)
         else:
             results = enumerate(map(guarded, jobs))
         for index, result in progress(results, len(jobs), "scene"):
@@ -69,13 +71,26 @@ def _processes(count: int, gpus: Sequence[str]) -> Executor:
 
 def _on_pool(function: Callable[[Job], Result], jobs: Sequence[Job], pool: Executor) -> Iterator[tuple[int, Result]]:
     try:
-        futures = {pool.submit(function, job): index for index, job in enumerate(jobs)}
+        with _main_hidden(function, jobs[0]) if isinstance(pool, ProcessPoolExecutor) else nullcontext():
+            futures = {pool.submit(function, job): index for index, job in enumerate(jobs)}
         for future in as_completed(futures):
             yield futures[future], future.result()
     except BrokenProcessPool:
         raise InputError("a worker was killed, perhaps for memory; run again, with fewer --workers") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _main_hidden(*sent: object) -> Iterator[None]:
+    """Keeps new processes from running the caller's script again, unless what they are sent is defined in it."""
+    main = sys.modules["__main__"]
+    if b"__main__" not in pickle.dumps(sent):
+        sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _start_worker(gpus: Sequence[str], started: "Synchronized[int]") -> None:

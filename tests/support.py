@@ -13,7 +13,7 @@ from data_tools.boxes import from_polygons, to_polygons
 from data_tools.dataset import Scene
 from data_tools.detections import Detections
 from data_tools.synthetic import CLASSES, draw_scene
-from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment, parse_overrides
 from tfrsdet.models.targets import Targets, Truth
 from tfrsdet.training.pipeline import pad_to_bucket
 
@@ -94,7 +94,7 @@ def write(path, text):
 
 def tiny_experiment(*overrides):
     narrow = ["network.width=16", "network.subnet_depth=1", "train.batch=2", "augment.crop=64"]
-    return load_experiment("demo", [*narrow, *overrides])
+    return load_experiment("demo", parse_overrides([*narrow, *overrides]))
 
 
 def drawn_batch(count, side):

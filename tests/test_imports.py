@@ -51,7 +51,7 @@ def test_imports_point_one_way():
     ours = {module: names & IMPORTS.keys() for module, names in IMPORTS.items()}
     assert [(module, name) for module, names in ours.items() for name in names if rank(name) > rank(module)] == []
     assert not [
-        module for module, names in IMPORTS.items() if "tfrsdet" in names and rank(module) < rank("tfrsdet.cli")
+        module for module, names in IMPORTS.items() if "tfrsdet" in names and rank(module) < rank("tfrsdet.api")
     ]
     TopologicalSorter(ours).prepare()  # Raises for a cycle.
 

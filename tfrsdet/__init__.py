@@ -1,29 +1,94 @@
-"""Finds ships, planes, vehicles and the like in aerial and satellite images, and gives each a rotated box.
+"""Finds ships, planes, vehicles and the like in aerial and satellite images, with oriented bounding boxes.
 
 Example::
 
     found = tfrsdet.load("ships").predict("harbour.jpg")
     found.boxes, found.scores, found.labels, found.polygons
+
+The commands are functions too: ``inspect``, ``convert``, ``train``, ``evaluate``, ``ablate``, ``export``, ``predict``
+and ``merge``.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from data_tools.errors import InputError
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from os import PathLike
 
     from numpy.typing import ArrayLike
 
     from data_tools.boxes import Floats
+    from data_tools.detections import Detections
+    from data_tools.inspection import Inspection
+    from tfrsdet.api.ablate import ablate
+    from tfrsdet.api.convert import Records, convert
+    from tfrsdet.api.evaluate import Evaluation, evaluate
+    from tfrsdet.api.export import export
+    from tfrsdet.api.inspect import inspect
+    from tfrsdet.api.merge import Merged, merge
+    from tfrsdet.api.predict import Predictions, predict
+    from tfrsdet.api.train import Run, train
     from tfrsdet.inference.detector import Detector
     from tfrsdet.inference.runtimes.selection import RuntimeName
 
-__all__ = ["InputError", "iou", "load"]
+__version__ = "0.3.0"
+
+__all__ = [
+    "Detections",
+    "Detector",
+    "Evaluation",
+    "InputError",
+    "Inspection",
+    "Merged",
+    "Predictions",
+    "Records",
+    "Run",
+    "RuntimeName",
+    "ablate",
+    "convert",
+    "evaluate",
+    "export",
+    "inspect",
+    "iou",
+    "load",
+    "merge",
+    "predict",
+    "train",
+]
+
+# Each of these modules is imported when one of its names is first used.
+_MODULES = {
+    "data_tools.detections": ("Detections",),
+    "data_tools.inspection": ("Inspection",),
+    "tfrsdet.api.ablate": ("ablate",),
+    "tfrsdet.api.convert": ("Records", "convert"),
+    "tfrsdet.api.evaluate": ("Evaluation", "evaluate"),
+    "tfrsdet.api.export": ("export",),
+    "tfrsdet.api.inspect": ("inspect",),
+    "tfrsdet.api.merge": ("Merged", "merge"),
+    "tfrsdet.api.predict": ("Predictions", "predict"),
+    "tfrsdet.api.train": ("Run", "train"),
+    "tfrsdet.inference.detector": ("Detector",),
+    "tfrsdet.inference.runtimes.selection": ("RuntimeName",),
+}
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module 'tfrsdet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 # The imports below wait until they are needed, so that the command line starts at once.
-def load(model: "str | Path" = "aerial", runtime: "RuntimeName" = "auto") -> "Detector":
+def load(model: "str | PathLike[str]" = "aerial", runtime: "RuntimeName" = "auto") -> "Detector":
     """A detector from a shipped model's name, a run folder, a model file or a SavedModel.
 
     Args:

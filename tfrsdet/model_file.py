@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -148,7 +149,7 @@ def shipped_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
 
 
-def locate_model(name: str | Path) -> Path:
+def locate_model(name: str | os.PathLike[str]) -> Path:
     """The model file, or SavedModel folder, that a shipped name or a path stands for."""
     shipped, path = shipped_models(), Path(name).absolute()
     found = next((file for file in (path, path / MODEL_FILE) if file.is_file()), None)
@@ -158,11 +159,13 @@ def locate_model(name: str | Path) -> Path:
             raise InputError(f"{name}: is both a shipped model and a folder here; write ./{name} or {shipped[name]}")
         return shipped[name]
     if found is None:
-        raise InputError(f"{name}: no such model; give a run folder, a SavedModel, or one of: {', '.join(shipped)}")
+        raise InputError(
+            f"{os.fspath(name)}: no such model; give a run folder, a SavedModel, or one of: {', '.join(shipped)}"
+        )
     return found
 
 
-def load_model(name: str | Path) -> Model:
+def load_model(name: str | os.PathLike[str]) -> Model:
     """Reads a shipped model, a run folder, a model file or one of our SavedModels."""
     path = locate_model(name)
     if path.is_file():
@@ -175,7 +178,7 @@ def load_model(name: str | Path) -> Model:
 
         weights = read_exported_weights(path)
     if info.steps_to_go:
-        logger.warning(f"{name}: its training is unfinished, with {info.steps_to_go} steps to go")
+        logger.warning(f"{os.fspath(name)}: its training is unfinished, with {info.steps_to_go} steps to go")
     return Model(info, weights)
 
 

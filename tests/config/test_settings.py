@@ -2,7 +2,7 @@ import pytest
 
 from data_tools.errors import InputError
 from tests.support import write
-from tfrsdet.config.experiment_files import load_experiment, named_experiments
+from tfrsdet.config.experiment_files import load_experiment, named_experiments, parse_overrides
 
 
 @pytest.mark.parametrize("name", named_experiments())
@@ -15,7 +15,7 @@ def test_only_the_paper_experiments_use_equation_11(name):
 
 def test_a_file_changes_its_base_and_overrides_change_both(tmp_path):
     path = write(tmp_path / "mine.yaml", "\ufeffbase: hrsc\r\ntrain:\r\n  rate: 1e-3\r\n  batch: 3\r\n")
-    experiment = load_experiment(str(path), ["train.batch=5", "train.splits=[train, val]"])
+    experiment = load_experiment(str(path), parse_overrides(["train.batch=5", "train.splits=[train, val]"]))
     assert (experiment.data.size, experiment.train.rate, experiment.train.batch) == (800, 0.001, 5)
     assert experiment.train.splits == ("train", "val")
 
@@ -39,4 +39,4 @@ def test_a_file_changes_its_base_and_overrides_change_both(tmp_path):
 )
 def test_mistakes_are_named(tmp_path, text, overrides, message):
     with pytest.raises(InputError, match=message):
-        load_experiment(str(write(tmp_path / "mine.yaml", text)), overrides)
+        load_experiment(str(write(tmp_path / "mine.yaml", text)), parse_overrides(overrides))

@@ -34,7 +34,7 @@ def test_openvino_finds_tensorflows_boxes(demo, runtime, tolerance):
 def test_the_papers_network_converts_too():
     info = ModelInfo(
         classes=("a", "b"),
-        network=load_experiment("dota_paper", ["network.width=16", "network.backbone=mobilenetv4_small"]).network,
+        network=load_experiment("dota_paper", {"network.width": 16, "network.backbone": "mobilenetv4_small"}).network,
         framing=InputSpec(mode="tile", size=600, overlap=150),
     )
     weights = {weight.path: weight.numpy() for weight in new_network(info.network, 2).weights}

@@ -56,7 +56,7 @@ def test_an_object_of_any_length_comes_out_once_and_whole(seed, overlap):
     random = np.random.default_rng(seed)
     box = [*random.uniform(900, 1500, 2), random.uniform(100, 1700), random.uniform(30, 90), random.uniform(-90, 90)]
     scene = scene_of([box, [2500, 2500, 10, 5, 0]])
-    found = through_tiles(scene, ("a",), load_experiment("dota", [f"data.overlap={overlap}"]), seed)
+    found = through_tiles(scene, ("a",), load_experiment("dota", {"data.overlap": overlap}), seed)
     assert len(found.above(0.1)) == 2
     assert tfrsdet.iou([box], found.boxes).max() > 0.95
 

@@ -14,7 +14,7 @@ from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
 from tests.support import UTM, labelled_picture, tiny_experiment, write, write_raster
 from tfrsdet.cli.main import main
-from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment, parse_overrides
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.model_file import load_model
 from tfrsdet.training.data import TrainingData
@@ -30,7 +30,7 @@ def frames(tmp_path_factory):
 
 
 def prepared(frames, name, *overrides, start=None):
-    return TrainingJob(str(name), overrides, frames / "records", frames / "run", start).prepared()[0]
+    return TrainingJob(str(name), parse_overrides(overrides), frames / "records", frames / "run", start).prepared()[0]
 
 
 def test_frames_a_little_larger_than_a_tile_are_one_tile_each(frames):
@@ -75,10 +75,10 @@ def test_training_refuses_what_it_cannot_apply(frames, setting):
 def test_an_automatic_choice_never_replaces_a_stated_tile_or_scale(tmp_path):
     assert load_experiment("auto").data.adapt
     assert not load_experiment(str(write(tmp_path / "mine.yaml", "base: auto\ndata: {size: 512}"))).data.adapt
-    assert load_experiment("auto", ["data.size=512", "data.adapt=true"]).data.adapt
-    assert load_experiment("scan", ["data.scales=[0.5]"]).data.fit is None
+    assert load_experiment("auto", {"data.size": 512, "data.adapt": True}).data.adapt
+    assert load_experiment("scan", {"data.scales": [0.5]}).data.fit is None
     with pytest.raises(InputError, match=r"data\.scales needs data\.mode: tile"):
-        load_experiment("hrsc", ["data.scales=[2]"])
+        load_experiment("hrsc", {"data.scales": [2]})
 
 
 @pytest.mark.parametrize(("mode", "scale"), [("tile", 1.0), ("tile", 0.5), ("resize", 1.0)])

@@ -5,7 +5,7 @@ import tensorflow as tf
 from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import drawn_batch, tiny_experiment, truth_of
-from tfrsdet.config.experiment_files import load_experiment
+from tfrsdet.config.experiment_files import load_experiment, parse_overrides
 from tfrsdet.config.settings import TrainSettings
 from tfrsdet.devices import Gpu
 from tfrsdet.evaluation.results import Results
@@ -102,7 +102,7 @@ def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
 def test_resnet50_and_darknet19_overfit_a_few_drawn_images(name, steps):
     overrides = [f"train.steps={steps}", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
     overrides += ["network.anchors=[[24, 24], [45, 45], [70, 35], [35, 70]]"] * (name == "yolov2")
-    experiment, (images, targets, scenes) = load_experiment(name, overrides), drawn_batch(3, 96)
+    experiment, (images, targets, scenes) = load_experiment(name, parse_overrides(overrides)), drawn_batch(3, 96)
     tf.keras.utils.set_random_seed(0)
     tf.random.set_seed(None)
     network = new_network(experiment.network, len(CLASSES), hardware.choose_hardware(experiment.train).precision)

@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import json
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -21,15 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.records.samples import read_manifest
-    from tfrsdet.studies.ablation import ablate
-
-    job, source = shared.job_of(arguments), shared.read_split(arguments, read_manifest(arguments.data))
-    classes = job.experiment().data.classes
-    source = source.restricted_to(classes) if classes else source
-    rows = ablate(job, source, arguments.seeds, shared.study_workers(arguments))
+    rows = shared.call(tfrsdet.ablate, arguments)
     if arguments.json:
-        print(json.dumps({row.name: {**dataclasses.asdict(scores), "paper": row.published} for row, scores in rows}))
+        print(json.dumps({name: {**dataclasses.asdict(row.scores), "paper": row.paper} for name, row in rows.items()}))
     else:
-        cells = [[row.name, s.map_voc07, s.map_voc12, s.map_50_95, row.published] for row, s in rows]
+        cells = [[name, s.map_voc07, s.map_voc12, s.map_50_95, paper] for name, (s, paper) in rows.items()]
         print_table(["row", "AP50 VOC07", "AP50 VOC12", "AP50:95", "the paper, on six DOTA classes"], cells)

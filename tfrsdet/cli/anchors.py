@@ -63,11 +63,13 @@ def run(arguments: argparse.Namespace) -> None:
 def _sizes(arguments: argparse.Namespace, experiment: "Experiment") -> "Floats":
     from data_tools.records.samples import MANIFEST, read_manifest
     from data_tools.startup import start_tensorflow
+    from tfrsdet.api.datasets import read_dataset
     from tfrsdet.models.yolov2.anchors import source_sizes
 
     folder = arguments.sources[0]
     if not (folder / MANIFEST).is_file():
-        return source_sizes(shared.read_source(arguments, experiment.data.classes), experiment)
+        classes = arguments.classes or experiment.data.classes
+        return source_sizes(read_dataset(arguments.sources, shared.read_options(arguments), classes), experiment)
     start_tensorflow()
     from tfrsdet.training.data import TrainingData
 

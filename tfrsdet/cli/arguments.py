@@ -1,31 +1,35 @@
 """Arguments that several commands share."""
 
 import argparse
-import logging
+import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
 
 if TYPE_CHECKING:
-    from data_tools.dataset import Dataset
-    from data_tools.parallel import Workers
-    from data_tools.records.samples import Manifest
-    from tfrsdet.inference.scaling import PredictOptions
-    from tfrsdet.model_file import ModelInfo
-    from tfrsdet.training.job import TrainingJob
+    from data_tools.formats.folder import ReadOptions
 
 Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
+SEARCH_OPTIONS = ("tile", "overlap", "bands", "scale", "flips", "zooms", "step")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 EXPERIMENT_HELP = "an experiment's name, or a YAML file"
 
-logger = logging.getLogger(__name__)
+
+def call(function: Callable[..., Value], arguments: argparse.Namespace) -> Value:
+    """Calls a command's public function, with each option as the keyword of its name."""
+    options = {name: value for name, value in vars(arguments).items() if name not in ("run", "parser", "json")}
+    if "settings" in options:
+        options["settings"] = settings_of(arguments)
+    # The parser has checked the options already, and checking them again would slow the quickest commands.
+    result: Value = inspect.unwrap(function)(**options)
+    return result
 
 
 def bounded(kind: type[Number], least: float, most: float = math.inf) -> Callable[[str], Number]:
@@ -91,53 +95,16 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--area", type=Path, metavar="LAYER", help="map layers: polygons around the labelled ground")
 
 
-def read_source(arguments: argparse.Namespace, default_classes: Sequence[str] | None = None) -> "Dataset":
-    """Reads what ``add_source`` asked for, and says how it was read."""
+def read_options(arguments: argparse.Namespace) -> "ReadOptions":
+    """What ``add_source`` asked for."""
     from data_tools.formats.folder import ReadOptions
-    from data_tools.formats.sources import read_sources
 
-    options = ReadOptions(**{name: getattr(arguments, name) for name in ReadOptions.__dataclass_fields__})
-    source = read_sources(arguments.sources, options, arguments.classes or default_classes)
-    logger.info(f"Read {source.description}")
-    return source
+    return ReadOptions(**{name: getattr(arguments, name) for name in ReadOptions.__dataclass_fields__})
 
 
 def add_split(parser: argparse.ArgumentParser) -> None:
     """The scenes to score."""
     parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
-
-
-def read_split(arguments: argparse.Namespace, training: "ModelInfo | Manifest | None") -> "Dataset":
-    """Reads what ``add_source`` and ``add_split`` asked for, and warns of what is suspect."""
-    from data_tools.dataset import MISSING_IMAGES
-    from data_tools.errors import InputError
-    from data_tools.formats.sources import ONLY_PREDICTIONS
-
-    source = read_source(arguments)
-    if source.notes.get(ONLY_PREDICTIONS) and not arguments.format:
-        raise InputError(
-            f"{source.notes[ONLY_PREDICTIONS][0]}: has no labels but predictions that nobody has edited; "
-            "to score against them all the same, name their format with --format"
-        )
-    source = held_out_of(source, training if arguments.split in (None, "val") else None).in_split(arguments.split)
-    if not any(scene.image for scene in source.scenes):
-        source.notes.pop(MISSING_IMAGES, None)  # A bare folder of labels.
-    for line in source.notes.lines():
-        logger.warning(line)
-    return source
-
-
-def held_out_of(source: "Dataset", training: "ModelInfo | Manifest | None") -> "Dataset":
-    """If ``convert`` split this source for that model or those records, what it held out; otherwise all of it."""
-    if training and training.our_split:
-        from data_tools.records.held_out import held_out_part
-
-        if part := held_out_part(source, training.our_split, training.framing.colouring):
-            logger.info(
-                f"Scoring what was held out of training, in {len(part.scenes)} of the {len(source.scenes)} images"
-            )
-            return part
-    return source
 
 
 def add_tiling(group: argparse._ActionsContainer) -> None:
@@ -167,13 +134,6 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def search_of(arguments: argparse.Namespace) -> "PredictOptions":
-    """What ``add_search`` asked for."""
-    from tfrsdet.inference.scaling import PredictOptions
-
-    return PredictOptions(**{name: getattr(arguments, name) for name in PredictOptions.model_fields})
-
-
 def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
     """Where scenes are processed."""
     group = parser.add_argument_group("many scenes")
@@ -181,23 +141,24 @@ def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
     group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see the same files")
 
 
-def workers_of(arguments: argparse.Namespace, default: int, gpus: Sequence[str] = ()) -> "Workers":
-    """What ``add_workers`` asked for."""
-    from data_tools.parallel import Workers
-
-    return Workers(arguments.workers or default, arguments.scheduler, tuple(gpus))
-
-
 def add_overrides(parser: argparse.ArgumentParser) -> None:
     """Changes to an experiment."""
     parser.add_argument(
         "--set",
+        dest="settings",
         nargs="+",
         action="extend",
         default=[],
         metavar="KEY=VALUE",
         help="change settings, as in train.batch=8",
     )
+
+
+def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What ``add_overrides`` asked for."""
+    from tfrsdet.config.experiment_files import parse_overrides
+
+    return parse_overrides(arguments.settings)
 
 
 def add_training(parser: argparse.ArgumentParser, out: str, out_help: str) -> None:
@@ -214,14 +175,6 @@ def add_training(parser: argparse.ArgumentParser, out: str, out_help: str) -> No
     add_overrides(parser)
 
 
-def job_of(arguments: argparse.Namespace) -> "TrainingJob":
-    """What ``add_training`` asked for."""
-    from tfrsdet.training.job import TrainingJob
-
-    steps = [f"train.steps={arguments.steps}"] if arguments.steps else []
-    return TrainingJob(arguments.experiment, (*arguments.set, *steps), arguments.data, arguments.out, arguments.start)
-
-
 def add_study(parser: argparse.ArgumentParser) -> None:
     """Many runs of one experiment, and the labelled scenes that they are scored on."""
     parser.add_argument("experiment", metavar="EXP", help=EXPERIMENT_HELP)
@@ -231,12 +184,3 @@ def add_study(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=bounded(int, 1), metavar="N", help="runs at a time (default: one a GPU, or else 1)"
     )
-
-
-def study_workers(arguments: argparse.Namespace) -> "Workers":
-    """What ``add_study`` asked for."""
-    from data_tools.gpus import usable_gpus
-    from data_tools.parallel import Workers
-
-    gpus = tuple(usable_gpus())
-    return Workers(arguments.workers or len(gpus) or 1, None, gpus)

@@ -24,15 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_tools.records.samples import read_manifest
+    from tfrsdet.api.datasets import held_out_of, read_dataset
+    from tfrsdet.api.train import job_of
     from tfrsdet.model_file import load_model
     from tfrsdet.studies.ensemble import compare
+    from tfrsdet.studies.trials import study_workers
 
-    if arguments.classes:
-        arguments.set.append(f"data.classes={json.dumps(arguments.classes, ensure_ascii=False)}")
+    settings = shared.settings_of(arguments) | ({"data.classes": arguments.classes} if arguments.classes else {})
+    job = job_of(arguments.experiment, arguments.data, arguments.out, arguments.start, arguments.steps, settings)
     beside, batches = {name: load_model(name) for name in arguments.beside}, sorted(set(arguments.batches))
-    job, source = shared.job_of(arguments), shared.read_source(arguments)
-    source = shared.held_out_of(source, read_manifest(arguments.data))
-    outcome = compare(job, source, batches, shared.study_workers(arguments), beside)
+    dataset = read_dataset(arguments.sources, shared.read_options(arguments), arguments.classes)
+    dataset = held_out_of(dataset, read_manifest(arguments.data))
+    outcome = compare(job, dataset, batches, study_workers(arguments.workers), beside)
     choices = ", ".join(f"{name} {size}" for name, size in outcome.chosen.items())
     logger.info(
         f"\nThe mixed model is in {arguments.out}. Batch sizes, chosen on {len(outcome.choosing)} images: {choices}"

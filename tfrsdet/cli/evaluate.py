@@ -6,16 +6,13 @@ examples:
 """
 
 import argparse
-import dataclasses
 import json
-import logging
 from pathlib import Path
 from typing import Any
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
-
-logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,46 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import tfrsdet
-    from data_tools.files import ledger
-    from tfrsdet.evaluation.from_files import file_results
-    from tfrsdet.evaluation.mistakes import find_mistakes, pixel_rates
-
-    if arguments.report:
-        ledger.check([arguments.report])
-    detector = tfrsdet.load(arguments.model, arguments.runtime) if arguments.model else None
-    source = shared.read_split(arguments, detector.info if detector else None)
-    if detector:
-        from tfrsdet.evaluation.from_model import model_results
-
-        results = model_results(source, detector, shared.search_of(arguments))
-    else:
-        results = file_results(source, arguments.detections)
-    results = results.made_upright() if arguments.upright else results
-    scores = results.scores()
-    figures = {**dataclasses.asdict(scores), "upright": results.upright, "images_trained_on": results.seen}
-    if results.pixels is not None:
-        figures["pixels"] = pixel_rates(results.pixels, tuple(results.classes))
-    if detector or arguments.report:
-        figures["threshold"] = detector.info.min_score if detector else scores.best_threshold or 0
-        mistakes = find_mistakes(results, detector.info.thresholds if detector else figures["threshold"])
-        counts = dict(zip(mistakes.classes, mistakes.confusion.sum(0).tolist(), strict=False))
-        for name, rates in mistakes.rates().items():
-            at_threshold = {"threshold": mistakes.thresholds[name], "count": counts[name], **rates._asdict()}
-            figures["per_class"][name] |= {**at_threshold, "right_headings": mistakes.headings.get(name)}
+    figures = shared.call(tfrsdet.evaluate, arguments).to_dict()
     if arguments.json:
         print(json.dumps(figures))
     else:
         _print(figures)
-    if arguments.report:
-        from data_tools.raster.input_spec import BandSelection
-        from tfrsdet.evaluation.report import render_report
-
-        colouring = (detector.info.framing.colouring if detector else BandSelection()).with_bands(arguments.bands)
-        subject = Path(arguments.model or arguments.detections).absolute().name
-        title = f"{subject} on {', '.join(path.absolute().name for path in arguments.sources)}"
-        ledger.write(arguments.report, render_report(title, results, scores, mistakes, colouring).encode())
-        logger.info(f"The report is in {arguments.report}")
 
 
 def _print(figures: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import json
 
+import tfrsdet
 from data_tools.errors import InputError, raise_all
 from tfrsdet.cli import arguments as shared
 
@@ -18,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.inspection import UNREADABLE, inspect
+    from data_tools.dataset import note_lines
+    from data_tools.inspection import UNREADABLE
 
-    source = shared.read_source(arguments)
-    report = inspect(source)
+    report = shared.call(tfrsdet.inspect, arguments)
     if arguments.json:
         print(json.dumps(dataclasses.asdict(report)))
     else:
@@ -36,5 +37,6 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"{report.ignored} ignored regions, which are neither objects nor background")
         for name, (least, median, greatest) in report.sizes.items():
             print(f"{name}: {least:g} to {greatest:g} px, median {median:g}")
-        print("\n  ".join(["Suspect:", *source.notes.lines()]) if report.suspect else "Nothing suspect.")
-    raise_all([InputError(message) for message in source.notes[UNREADABLE]], "Mend or remove that before converting.")
+        print("\n  ".join(["Suspect:", *note_lines(report.suspect)]) if report.suspect else "Nothing suspect.")
+    unreadable = report.suspect.get(UNREADABLE, [])
+    raise_all([InputError(message) for message in unreadable], "Mend or remove that before converting.")

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
+import tfrsdet
 from data_tools.errors import INTERRUPTED, InputError
 from data_tools.files.urls import hide_secrets, is_url
 
@@ -42,8 +43,9 @@ def _messages_on_stderr() -> Iterator[None]:
 def build_parser() -> argparse.ArgumentParser:
     """The parser of all commands. A command's module gives its help (the docstring), arguments and ``run``."""
     parser = argparse_flags.ArgumentParser(
-        prog="tfrsdet", description="Rotated boxes for objects in aerial and satellite images."
+        prog="tfrsdet", description="Oriented bounding boxes for objects in aerial and satellite images."
     )
+    parser.add_argument("--version", action="version", version=f"tfrsdet {tfrsdet.__version__}")
     commands = parser.add_subparsers(
         title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
     )

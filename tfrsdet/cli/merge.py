@@ -5,12 +5,10 @@ example:
 """
 
 import argparse
-import logging
 from pathlib import Path
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
-
-logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,25 +22,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.errors import InputError
-    from data_tools.files import ledger
-    from data_tools.files.writing import STATE_FOLDER, clear_scratch
-    from data_tools.results import tasks
-    from tfrsdet.inference.tile_results import merge_results
-
-    tiles = tasks.read_task1(arguments.tiles)
-    if arguments.out.resolve() == arguments.tiles.resolve():
-        raise InputError(f"{arguments.out}: holds the tile results themselves; choose another --out")
-    if (arguments.out / STATE_FOLDER / "scenes").exists():
-        raise InputError(f"{arguments.out}: holds the results of predict; choose another --out")
-    task_numbers = (1, 2) if arguments.task2 else (1,)
-    files = [arguments.out / name for task in task_numbers for name in tasks.file_names(task, tiles.found.classes)]
-    ledger.check(files)
-    merged = merge_results(tiles, arguments.iou, mend=not arguments.plain)
-    clear_scratch(arguments.out)
-    ledger.remove(set(tasks.written_in(arguments.out)).difference(files))
-    tasks.write(arguments.out, task_numbers, merged)
-    logger.info(
-        f"Merged {len(tiles.found)} detections into {len(merged.found)}, on {len(merged.scenes)} scenes. "
-        f"They are in {arguments.out}"
-    )
+    shared.call(tfrsdet.merge, arguments)

@@ -9,6 +9,7 @@ examples:
 import argparse
 from pathlib import Path
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
 
 FORMATS = ("json", "geojson", "gpkg", "csv", "yolo", "dota", "dota-task2", "picture", "png", "geotiff")
@@ -36,21 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from data_tools.files.listing import find_images
-    from data_tools.gpus import usable_gpus
-    from tfrsdet.inference.batch import predict_scenes
-
-    gpus = usable_gpus() if arguments.runtime in ("auto", "tensorflow") and not arguments.scheduler else []
-    predict_scenes(
-        find_images(arguments.images),
-        arguments.model,
-        arguments.runtime,
-        arguments.out,
-        shared.search_of(arguments),
-        shared.workers_of(arguments, len(gpus) or 1, gpus),
-        arguments.min_score,
-        tuple(sorted(set(arguments.format))) if arguments.format else None,
-    )
+    shared.call(tfrsdet.predict, arguments)
 
 
 def _format(name: str) -> str:

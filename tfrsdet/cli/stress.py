@@ -34,9 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import tfrsdet
     from data_tools.startup import start_tensorflow
+    from tfrsdet.api.datasets import read_dataset, scenes_to_score
+    from tfrsdet.inference.scaling import PredictOptions
 
     detector = tfrsdet.load(arguments.model, arguments.runtime)
-    source, search = shared.read_split(arguments, detector.info), shared.search_of(arguments)
+    options = shared.read_options(arguments)
+    source = read_dataset(arguments.sources, options, arguments.classes)
+    source = scenes_to_score(source, options, arguments.split, detector.info)
+    search = PredictOptions(**{name: getattr(arguments, name) for name in shared.SEARCH_OPTIONS})
     start_tensorflow()
     from tfrsdet.studies.stress import under_weather
 

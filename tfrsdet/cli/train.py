@@ -7,6 +7,7 @@ examples:
 
 import argparse
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
 
 
@@ -18,4 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    shared.job_of(arguments).run()
+    shared.call(tfrsdet.train, arguments)

@@ -1,7 +1,7 @@
 """Reads an experiment from a YAML file, its bases and ``--set``, with errors that name the line."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from importlib import resources
 from pathlib import Path
@@ -22,6 +22,9 @@ from tfrsdet.config.settings import (
     kind_of,
 )
 
+# Changes to an experiment, by names such as ``train.batch``.
+Overrides = Mapping[str, Any]
+
 _NETWORKS: dict[str, type[Settings]] = {"rotated": RotatedSettings, "yolov2": YoloSettings, "scan": ScanSettings}
 
 
@@ -31,27 +34,38 @@ def named_experiments() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
-    """Reads a named experiment or a YAML file, then applies ``section.key=value`` overrides."""
-    path = _locate(name, Path())
-    values = reduce(_merged, [*_read_with_bases(path, ()).values(), *map(_parse_override, overrides)])
+def load_experiment(name: str, overrides: Overrides | None = None) -> Experiment:
+    """Reads a named experiment or a YAML file, then applies the overrides."""
+    path, overrides = _locate(name, Path()), overrides or {}
+    values = reduce(_merged, [*_read_with_bases(path, ()).values(), *_nested(overrides)])
     try:
         experiment = Experiment.model_validate(_without_nulls(values))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         keys = [str(part) for part in problem["loc"] if part not in _NETWORKS]
         setting = ".".join(keys[:2])
-        given = [text for text in overrides if f"{text.partition('=')[0]}.".startswith(f"{setting}.")]
+        given = [f"{key}={value}" for key, value in overrides.items() if f"{key}.".startswith(f"{setting}.")]
         where = f"--set {given[-1]}" if given else f"{path}:{line_of(path, keys)}"
         raise InputError(f"{where}: {_explain(problem['type'], problem['msg'], keys, values)}") from None
     return experiment.model_copy(update={"data": _heeding(experiment.data, stated_settings(name, overrides))})
 
 
-def stated_settings(name: str | None, overrides: Sequence[str]) -> frozenset[str]:
+def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
+    """The values of ``--set``, each written as ``section.key=value`` with the value in YAML."""
+    overrides = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (equals and "." in name):
+            raise InputError(f"--set {text}: expected section.key=value, such as train.batch=8")
+        overrides[name] = parse_yaml(value, f"--set {text}")
+    return overrides
+
+
+def stated_settings(name: str | None, overrides: Overrides) -> frozenset[str]:
     """The names of what the user states, in overrides or in files of their own: not what a named experiment holds."""
     files = _read_with_bases(_locate(name, Path()), ()) if name else {}
     own = [values for path, values in files.items() if path not in named_experiments().values()]
-    groups = _without_nulls(reduce(_merged, [*own, *map(_parse_override, overrides)], {}))
+    groups = _without_nulls(reduce(_merged, [*own, *_nested(overrides)], {}))
     return frozenset(f"{group}.{key}" for group, values in groups.items() for key in values)
 
 
@@ -117,9 +131,12 @@ def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _parse_override(text: str) -> dict[str, Any]:
-    name, equals, value = text.partition("=")
-    section, dot, key = name.partition(".")
-    if not (equals and dot):
-        raise InputError(f"--set {text}: expected section.key=value, such as train.batch=8")
-    return {section: {key: parse_yaml(value, f"--set {text}")}}
+def _nested(overrides: Overrides) -> list[dict[str, Any]]:
+    """Each override in the shape of a file's values."""
+    nested = []
+    for name, value in overrides.items():
+        section, dot, key = name.partition(".")
+        if not dot:
+            raise InputError(f"unknown setting {name!r}; a setting is named with its section, as in train.batch")
+        nested.append({section: {key: os.fspath(value) if isinstance(value, os.PathLike) else value}})
+    return nested

@@ -1,6 +1,7 @@
 """Predicts many scenes into one folder. Each scene's files are written as it finishes, and a rerun skips it."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -152,15 +153,15 @@ class SceneJob:
 
 def predict_scenes(
     images: Sequence[Path | Url],
-    model_name: str,
+    model_name: str | os.PathLike[str],
     runtime: RuntimeName,
     out: Path,
     search: PredictOptions,
     workers: Workers,
     min_score: float | None = None,
     formats: tuple[str, ...] | None = None,
-) -> None:
-    """Writes every readable scene's results, and then fails if there was any other."""
+) -> dict[str, Detections]:
+    """Writes and returns every readable scene's results, by its name. It then fails if there was any other."""
     path, model = locate_model(model_name), load_model(model_name)
     search.tiling(model.info)
     scans, digest = model.info.network.kind == "scan", model.digest()
@@ -177,12 +178,12 @@ def predict_scenes(
             old_settings = results_of_0_3.settings_in_0_3(path, model, runtime, search, min_score)
             files = [image for image in images if isinstance(image, Path)]
             results_of_0_3.upgrade(folder, files, digest, old_settings, request.settings)
-        _predict(request, folder, images, model.info, workers, out)
+        return _predict(request, folder, images, model.info, workers, out)
 
 
 def _predict(
     request: Request, folder: OutputFolder, images: Sequence[Path | Url], info: ModelInfo, workers: Workers, out: Path
-) -> None:
+) -> dict[str, Detections]:
     same_model = folder.index.model == request.digest
     jobs = [SceneJob(request, image, name) for image, name in zip(images, folder.name(images), strict=True)]
     jobs = [job.resumed() for job in jobs] if same_model else jobs
@@ -217,8 +218,10 @@ def _predict(
     if results and task_numbers:
         tasks.write(request.out, task_numbers, tasks.Rows.of(results, info.classes))
     threshold = info.thresholds if request.min_score is None else request.min_score
-    _log_counts([results[job.name].above(threshold) for job in jobs if job.name in results], out)
+    shown = {job.name: results[job.name].above(threshold) for job in jobs if job.name in results}
+    _log_counts(list(shown.values()), out)
     raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
+    return shown
 
 
 def _detector(request: Request) -> Detector:

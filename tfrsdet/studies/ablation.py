@@ -21,6 +21,10 @@ class Row(NamedTuple):
     changes: dict[str, str]
     published: float | None
 
+    def settings(self) -> dict[str, str]:
+        """The settings of its network."""
+        return {f"network.{key}": value for key, value in (RETINANET | self.changes).items()}
+
 
 def rows(mfsm: str) -> list[Row]:
     """The tables' rows, the whole method, and that with our objective. ``mfsm`` is the full or the light module."""
@@ -50,9 +54,6 @@ def ablate(base: TrainingJob, source: Dataset, seeds: int, workers: Workers) -> 
     seed = experiment.train.seed
     repeats = [(Row(f"{first.name}-seed{seed + n}", {}, None), seed + n) for n in range(1, seeds)]
     plan = [(first, seed), *repeats, *((row, seed) for row in others)]
-    jobs = [
-        base.varied(row.name, f"train.seed={seed}", *(f"network.{k}={v}" for k, v in (RETINANET | row.changes).items()))
-        for row, seed in plan
-    ]
+    jobs = [base.varied(row.name, {"train.seed": seed, **row.settings()}) for row, seed in plan]
     trials = run_trials(jobs, source, workers, RETINANET_LOWEST_SCORE)
     return [(row, trial.results.scores()) for (row, _), trial in zip(plan, trials, strict=True)]

@@ -1,6 +1,5 @@
 """The second paper's comparison: multi-class and single-class networks at several batch sizes, and mixed mode."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -60,9 +59,9 @@ def compare(
 
     def job(group: int, size: int) -> TrainingJob:
         at_once = max(count for count in range(1, experiment.train.batch + 1) if size % count == 0)
-        settings = f"train.batch={at_once}", f"train.accumulate={size // at_once}", "train.balance=1"
+        settings = {"train.batch": at_once, "train.accumulate": size // at_once, "train.balance": 1}
         folder = f"class{group}-{size}" if group else f"multi-{size}"
-        return base.varied(folder, f"data.classes={json.dumps(groups[group], ensure_ascii=False)}", *settings)
+        return base.varied(folder, {"data.classes": groups[group], **settings})
 
     plan = [(group, size) for size in batches for group in range(len(groups))]
     trials = dict(zip(plan, run_trials([job(*pair) for pair in plan], source, workers), strict=True))

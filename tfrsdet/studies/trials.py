@@ -13,6 +13,7 @@ from data_tools.dataset import Dataset
 from data_tools.errors import InputError, raise_all
 from data_tools.files.texts import read_text
 from data_tools.files.writing import STATE_FOLDER, write_text
+from data_tools.gpus import usable_gpus
 from data_tools.parallel import Workers, core_count
 from tfrsdet.evaluation.from_model import model_results
 from tfrsdet.evaluation.results import Results
@@ -32,6 +33,12 @@ class Trial(NamedTuple):
     results: Results
     training_seconds: float | None
     scene_seconds: float
+
+
+def study_workers(count: int | None) -> Workers:
+    """So many runs at a time; by default one for each GPU, or else one."""
+    gpus = tuple(usable_gpus())
+    return Workers(count or len(gpus) or 1, None, gpus)
 
 
 def run_trials(

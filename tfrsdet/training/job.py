@@ -1,5 +1,6 @@
 """A run as a user describes it. It can be varied, and sent to another process, without TensorFlow."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,30 +8,30 @@ from pathlib import Path
 from data_tools.errors import InputError
 from data_tools.records.samples import Manifest, read_manifest
 from data_tools.startup import start_tensorflow
-from tfrsdet.config.experiment_files import load_experiment, stated_settings
+from tfrsdet.config.experiment_files import Overrides, load_experiment, stated_settings
 from tfrsdet.config.settings import Experiment
 from tfrsdet.model_file import Model, load_model
 from tfrsdet.training.runs import RUN_VERSION, RunFolder
 from tfrsdet.training.stated import as_started, check_records, with_start
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingJob:
     """An experiment's name with its overrides, the records, the run folder, and any model to start from."""
 
     name: str
-    overrides: tuple[str, ...]
+    overrides: Overrides
     records: Path
     out: Path
-    start: str | None = None
+    start: str | os.PathLike[str] | None = None
 
     def experiment(self) -> Experiment:
         """The settings."""
         return load_experiment(self.name, self.overrides)
 
-    def varied(self, folder: str, *overrides: str) -> "TrainingJob":
+    def varied(self, folder: str, overrides: Overrides) -> "TrainingJob":
         """The job with more overrides, in a subfolder."""
-        return replace(self, overrides=(*self.overrides, *overrides), out=self.out / folder)
+        return replace(self, overrides={**self.overrides, **overrides}, out=self.out / folder)
 
     def refuse_overrides(self, names: Iterable[str]) -> None:
         """For a study, which sets these settings anew for each of its runs."""
