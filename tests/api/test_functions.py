@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import tfrsdet
 from data_tools.synthetic import write_scenes
@@ -121,3 +123,13 @@ def test_an_error_does_not_show_the_secrets_of_a_url():
     with pytest.raises(tfrsdet.InputError, match="no such") as error:
         tfrsdet.inspect("https://user:word@host.invalid/labels?key=secret")
     assert not {"word", "secret"} & set(re.findall(r"\w+", str(error.value)))
+
+
+def test_several_images_each_get_what_they_would_alone(scenes):
+    detector, files = tfrsdet.load("aerial"), sorted((scenes / "val" / "images").iterdir())
+    batch = np.stack([Image.open(file) for file in files])
+    alone = [detector.predict(pixels, 0.05).boxes.tolist() for pixels in batch]
+    assert alone[0] != alone[1]
+    for images in (batch, batch.transpose(0, 3, 1, 2), list(batch), (files[0], Image.open(files[1])), iter(files)):
+        assert [found.boxes.tolist() for found in detector.predict(images, 0.05)] == alone
+    assert detector.predict([]) == []

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from numbers import Real
-from typing import Any
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_ru
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
+
+Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
 
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 
@@ -43,22 +45,32 @@ class Detector:
         self.runtime = choose_runtime(runtime)
         self.model, self.info, self.classes = model, model.info, model.info.classes
 
-    def predict(self, image: ImageSource, min_score: float | None = None, **search: Any) -> Detections:
-        """The objects in an image, best first, in its own pixels.
+    @overload
+    def predict(self, image: ImageSource, min_score: float | None = None, **search: Any) -> Detections: ...
+
+    @overload
+    def predict(self, image: Images, min_score: float | None = None, **search: Any) -> list[Detections]: ...
+
+    def predict(
+        self, image: ImageSource | Images, min_score: float | None = None, **search: Any
+    ) -> Detections | list[Detections]:
+        """The objects in an image, best first, in its own pixels. For several images, a list with each one's.
 
         Args:
             image: A path, a URL, an open rasterio dataset, a PIL image, or an RGB array of [height, width, bands] or
-                [bands, height, width].
+                [bands, height, width]. Several are a list, tuple or iterator of those, or an array with a batch axis.
             min_score: The lowest score to return; by default the model's own threshold for each class.
             **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms``, ``step`` (``PredictOptions``).
 
         Raises:
             InputError: The image cannot be read, its bands are unclear, or an option is wrong.
         """
+        if _are_several(image):
+            return [self.predict(each, min_score, **search) for each in cast(Iterable[ImageSource], image)]
         options = PredictOptions.of(**search)
         if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
             raise InputError(f"min_score={min_score!r}: must be a number from 0 to 1")
-        with self.open(image, options) as raster:
+        with self.open(cast(ImageSource, image), options) as raster:
             return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
 
     def open(self, image: ImageSource, search: PredictOptions, opaque: bool = False) -> Raster:
@@ -149,3 +161,10 @@ class Detector:
 
     def _suppress(self, views: list[Detections]) -> Detections:
         return suppress(Detections.joined(views, self.classes), self.info.nms_iou)
+
+
+def _are_several(images: object) -> bool:
+    """Lists within a list are one image's rows of pixels."""
+    if isinstance(images, list | tuple):
+        return not any(isinstance(each, list | tuple) for each in images)
+    return isinstance(images, Iterator) or len(getattr(images, "shape", ())) == 4
