@@ -61,7 +61,7 @@ def match(scene: Scene, found: Detections, classes: Sequence[str]) -> Matches:
 
 def best_overlaps(outlines: Outlines, others: Outlines, above: float) -> tuple[Ints, Floats]:
     """For each outline, the other of its group with the highest IoU and that IoU; or -1 and 0 if none is ``above``."""
-    rows, columns = outlines.near(others)
+    rows, columns = outlines.near(others, above)
     overlaps = outlines.iou(rows, others, columns, above)
     close = overlaps > above
     rows, columns, overlaps = rows[close], columns[close], overlaps[close]

@@ -5,6 +5,7 @@ import numpy as np
 from data_tools.boxes import Floats, Ints
 from data_tools.detections import Detections
 from tfrsdet.geometry.overlap import Outlines
+from tfrsdet.geometry.sweep import Sweep
 
 # The best undecided objects are settled a block at a time. A block grows while its objects have few neighbours.
 BLOCK, LARGEST_BLOCK, FEW_PAIRS = 256, 8192, 100_000
@@ -27,22 +28,35 @@ def survivors(leaders: Ints, scores: Floats) -> Ints:
 def leaders_of(outlines: Outlines, scores: Floats, threshold: float) -> Ints:
     """For each object, the index of a better one that suppresses it, or its own if it is kept.
 
-    The result is that of the one-by-one loop, but reached in a few vectorised rounds: an object with no better
-    neighbour left is certain to stay, so all such objects suppress at once. Only pairs with a kept object are clipped.
+    The result is that of the one-by-one loop. The best undecided objects are settled among themselves, and those that
+    stay then suppress all the others at once. Only pairs with a kept object are clipped.
     """
     order, size = np.argsort(-scores, kind="stable"), BLOCK
-    ranks, leaders, undecided = np.argsort(order), np.arange(len(scores)), np.ones(len(scores), bool)
+    ranks, leaders, undecided = np.empty_like(order), np.arange(len(scores)), np.ones(len(scores), bool)
+    ranks[order] = leaders
+
+    def challenge(kept: Ints, rivals: Ints) -> None:
+        beaten = outlines.iou(kept, outlines, rivals, threshold) > threshold
+        leaders[rivals[beaten]], undecided[rivals[beaten]] = kept[beaten], False
+
+    waiting = Sweep.of(outlines.cores(threshold), outlines.groups)
     while len(order := order[undecided[order]]):
-        block = order[:size]
-        better, worse = outlines.near(outlines, block)
-        size = min(2 * size, LARGEST_BLOCK) if len(better) < FEW_PAIRS else max(size // 2, BLOCK)
-        live = (ranks[better] < ranks[worse]) & undecided[worse]
-        while len(block):
+        members = order[:size]
+        in_block = ranks[waiting.indices] <= ranks[members[-1]]
+        block, waiting = waiting.take(in_block), waiting.take(~in_block)
+        better, worse = block.pairs(block)
+        pairs, live = len(better), ranks[better] < ranks[worse]
+        while len(members):
+            # An object with no better neighbour left is certain to stay.
             better, worse = better[live], worse[live]
-            undecided[block] = False
+            undecided[members] = False
             undecided[worse] = True
-            winning, challenged = better[~undecided[better]], worse[~undecided[better]]
-            beaten = outlines.iou(winning, outlines, challenged, threshold) > threshold
-            leaders[challenged[beaten]], undecided[challenged[beaten]] = winning[beaten], False
-            block, live = block[undecided[block]], undecided[better] & undecided[worse]
+            staying = ~undecided[better]
+            challenge(better[staying], worse[staying])
+            members, live = members[undecided[members]], undecided[better] & undecided[worse]
+        if len(waiting.indices):
+            kept, rivals = block.take(leaders[block.indices] == block.indices).pairs(waiting)
+            challenge(kept, rivals)
+            waiting, pairs = waiting.take(undecided[waiting.indices]), pairs + len(kept)
+        size = min(2 * size, LARGEST_BLOCK) if pairs < FEW_PAIRS else max(size // 2, BLOCK)
     return leaders

@@ -3,19 +3,20 @@
 It is vectorised NumPy because Shapely, which the tests hold it to, takes thirty times as long over each pair.
 """
 
-from functools import cached_property
-
 import numpy as np
-import shapely
 from numpy.typing import ArrayLike
 
-from data_tools.boxes import Floats, Ints, Shapes, to_polygons
+from data_tools.boxes import Floats, Ints, to_polygons
+from tfrsdet.geometry.sweep import Sweep
 
 _NEXT = [1, 2, 3, 0]
-_PAIRS_AT_ONCE = 1024  # So that the work stays in the processor's cache.
+# So that the work stays in the processor's cache.
+_CLIPPED_AT_ONCE, _BOUNDED_AT_ONCE = 1024, 8192
 _ROUNDING = 1e-9
-# Groups lie this far apart in the index, so that it seldom offers a pair from two of them.
-_GROUP_SPACING = 2.0**20
+# A bound is loosened by this share, so that rounding never rules out a pair.
+_SLACK = 1e-6
+# With fewer pairs than this, clipping them all is quicker than ruling some out first.
+_FEW_PAIRS = 200
 
 
 class Outlines:
@@ -28,46 +29,54 @@ class Outlines:
 
     def __init__(self, polygons: Floats, groups: Ints | None = None) -> None:
         self.groups = np.zeros(len(polygons), np.int64) if groups is None else groups
-        x, y = self._corners = _untangled(polygons)
-        self.areas: Floats = np.abs((x[2] - x[0]) * (y[3] - y[1]) - (y[2] - y[0]) * (x[3] - x[1])) / 2
+        self._corners = _untangled(polygons)
+        self.areas, self._frames = _areas_and_frames(self._corners)
         self.bounds: Floats = np.concatenate([self._corners.min(1), self._corners.max(1)])
 
-    def near(self, other: "Outlines", chosen: Ints | None = None) -> tuple[Ints, Ints]:
-        """Indices into these, or the ``chosen`` of them, and into the others: pairs of one group whose bounds meet."""
-        chosen = np.arange(len(self.areas)) if chosen is None else chosen
-        rows, columns = other._tree.query(self._diagonals[chosen])
-        alike = self.groups[chosen[rows]] == other.groups[columns]
-        return chosen[rows[alike]], columns[alike]
+    def near(self, other: "Outlines", floor: float = 0.0) -> tuple[Ints, Ints]:
+        """Indices into these and into the others, of pairs of one group. They include all with IoU above ``floor``."""
+        return Sweep.of(self.cores(floor), self.groups).pairs(Sweep.of(other.cores(floor), other.groups))
+
+    def cores(self, floor: float) -> Floats:
+        """[4, n] horizontal boxes, smaller than ``bounds``, which meet wherever two outlines' IoU is above ``floor``.
+
+        Such a pair shares over ``floor / (1 + floor)`` of its summed area. At most that share of an outline lies beyond
+        each side of its core. So where a line runs between two cores, the outlines share too little on its two sides.
+        """
+        centres, first_side, second_side = self._frames[:2], self._frames[2:4], self._frames[4:6]
+        share = floor / (1 + floor) * self.areas / np.maximum(self._frames[6], 1e-300) * (1 - _SLACK)
+        # Along each axis, a parallelogram's area is spread as a trapezium, with ramps of the width ``short``.
+        spans = np.abs(first_side), np.abs(second_side)
+        long, short = np.maximum(*spans), np.minimum(*spans)
+        on_ramp = 2 * share * long < short
+        depth = np.where(on_ramp, np.sqrt(2 * share * long * short), short / 2 + share * long)
+        reach = (long + short) / 2 - depth
+        return np.concatenate(
+            [np.maximum(centres - reach, self.bounds[:2]), np.minimum(centres + reach, self.bounds[2:])]
+        )
 
     def shared(self, rows: Ints, other: "Outlines", columns: Ints) -> Floats:
         """The area that each of these ``rows`` has in common with its counterpart among the other's ``columns``."""
         areas = np.zeros(len(rows))
-        for start in range(0, len(rows), _PAIRS_AT_ONCE):
-            part = slice(start, start + _PAIRS_AT_ONCE)
+        for start in range(0, len(rows), _CLIPPED_AT_ONCE):
+            part = slice(start, start + _CLIPPED_AT_ONCE)
             areas[part] = _shared_area(self._corners.take(rows[part], 2), other._corners.take(columns[part], 2))
         most = np.minimum(self.areas[rows], other.areas[columns])
         return np.where(areas > _ROUNDING * most, np.minimum(areas, most), 0)
 
     def iou(self, rows: Ints, other: "Outlines", columns: Ints, floor: float = 0.0) -> Floats:
         """The IoU of such pairs. One that cannot exceed ``floor`` gets 0 without being worked out."""
-        first, second = self.bounds.take(rows, 1), other.bounds.take(columns, 1)
-        sides = np.maximum(np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2]), 0)
         areas = self.areas[rows], other.areas[columns]
-        most, total = np.minimum(sides[0] * sides[1], np.minimum(*areas)), areas[0] + areas[1]
-        possible = most > floor * (total - most)
+        total = areas[0] + areas[1]
+        least = total * (floor / (1 + floor) * (1 - _SLACK))
+        possible = np.flatnonzero(np.minimum(*areas) > least)
+        if len(possible) > _FEW_PAIRS:
+            parts = np.split(possible, range(_BOUNDED_AT_ONCE, len(possible), _BOUNDED_AT_ONCE))
+            most = [_most_shared(self._frames.take(rows[n], 1), other._frames.take(columns[n], 1)) for n in parts]
+            possible = possible[np.concatenate(most) > least[possible]]
         shared, ious = self.shared(rows[possible], other, columns[possible]), np.zeros(len(rows))
         ious[possible] = np.minimum(shared / (total[possible] - shared), 1)
         return ious
-
-    @cached_property
-    def _diagonals(self) -> Shapes:
-        """The cheapest shapes that have the bounds."""
-        ends = self.bounds.T.reshape(-1, 2, 2) + self.groups[:, None, None] * np.array([_GROUP_SPACING, 0])
-        return np.asarray(shapely.linestrings(ends), object).reshape(-1)
-
-    @cached_property
-    def _tree(self) -> shapely.STRtree:
-        return shapely.STRtree(self._diagonals)
 
 
 def iou(first: ArrayLike, second: ArrayLike) -> Floats:
@@ -93,6 +102,45 @@ def _untangled(polygons: Floats) -> Floats:
             chosen = crossed & (turns[0] == turns[partner])
             corners[:, :, chosen] = corners[:, :, chosen][:, order]
     return corners
+
+
+def _areas_and_frames(corners: Floats) -> tuple[Floats, Floats]:
+    """[2, 4, n] -> the [n] areas, and [7, n] parallelograms that enclose the outlines. A rectangle's is itself.
+
+    A parallelogram is the x and y of its centre and of two sides, and its area.
+    """
+    a, b, c, d = corners.transpose(1, 0, 2)
+    first_side, second_side, twist = ((b - a) + (c - d)) / 2, ((d - a) + (c - b)) / 2, ((a - b) + (c - d)) / 2
+    # Each corner is half of ``twist`` away from a corner of the parallelogram with these sides, which grows to hold it.
+    area = np.abs(_cross(first_side, second_side))
+    divisor = np.where(area > 0, area, np.inf)
+    longer, wider = 1 + np.abs(_cross(twist, second_side)) / divisor, 1 + np.abs(_cross(twist, first_side)) / divisor
+    return area, np.vstack([(a + b + c + d) / 4, first_side * longer, second_side * wider, area * longer * wider])
+
+
+def _cross(first: Floats, second: Floats) -> Floats:
+    return np.asarray(first[0] * second[1] - first[1] * second[0])
+
+
+def _most_shared(first: Floats, second: Floats) -> Floats:
+    """[n] upper bounds on the area common to pairs of [7, n] parallelograms, at a small part of the cost of clipping.
+
+    A parallelogram is where two strips cross. The common part lies within the crossing of any strip of the one with
+    any of the other, and within the share of each strip's width that the other parallelogram spans.
+    """
+    offset, sides, other_sides = second[:2] - first[:2], (first[2:4], first[4:6]), (second[2:4], second[4:6])
+    (uu, uv), (vu, vv) = ([np.abs(_cross(side, other)) for other in other_sides] for side in sides)
+
+    def spanned(side: Floats, area: Floats, span: Floats) -> Floats:
+        """Of the strip along ``side``. Like ``span``, it is a width times the length of that side."""
+        overlap = (area + span) / 2 - np.abs(_cross(side, offset))
+        return np.asarray(np.maximum(np.minimum(overlap, np.minimum(area, span)), 0))
+
+    area, other_area = first[6], second[6]
+    within_first = spanned(sides[0], area, uu + uv) * spanned(sides[1], area, vu + vv) / area
+    within_second = spanned(other_sides[0], other_area, uu + vu) * spanned(other_sides[1], other_area, uv + vv)
+    crossing = area * other_area / np.maximum(np.maximum(uu, uv), np.maximum(vu, vv))
+    return np.asarray(np.minimum(np.minimum(within_first, within_second / other_area), crossing))
 
 
 def _shared_area(first: Floats, second: Floats) -> Floats:

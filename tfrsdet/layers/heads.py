@@ -100,7 +100,11 @@ class AngleLayer(NamedTuple):
             places.append(tf.where(priors % anchors == anchor)[:, 0])
             alone = self._replace(kernel=kernel, bias=self.bias[anchor : anchor + 1])
             outputs.append(alone.at(tf.gather(images, places[-1]), tf.gather(priors, places[-1]) // anchors))
-        return tf.gather(tf.concat(outputs, 0), tf.argsort(tf.cast(tf.concat(places, 0), tf.int32)))
+        # A scatter undoes the grouping. OpenVINO's sort would take time in the square of the number of priors.
+        order = tf.cast(tf.concat(places, 0), tf.int32)
+        return tf.gather(
+            tf.concat(outputs, 0), tf.scatter_nd(order[:, None], tf.range(tf.size(order)), tf.shape(order))
+        )
 
 
 def flatten_levels(levels: list[tf.Tensor], depth: int) -> tf.Tensor:

@@ -2,13 +2,18 @@
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
 from tfrsdet.config.settings import Window
 
 BINS = 180
-DECODE_RADIUS = 12.0
+DECODE_RADIUS = 12
 ROUND_BELOW = 0.3
+
+_STEPS = np.arange(-DECODE_RADIUS, DECODE_RADIUS + 1, dtype=np.int32)
+# The bins around each peak. The last row is for logits that are NaN, which have none.
+_WINDOWS = (np.arange(BINS + 1, dtype=np.int32)[:, None] + _STEPS) % BINS
 
 
 def wrap_degrees(angles: tf.Tensor) -> tf.Tensor:
@@ -37,17 +42,24 @@ def square_aware_labels(boxes: tf.Tensor, radius: float, window: Window = "gauss
     return tf.maximum(smooth_labels(boxes[..., 4], radius, window), squareness[..., None] * across)
 
 
+def _peak_bins(logits: tf.Tensor) -> tf.Tensor:
+    """[..., 180] -> [...]: ``argmax``, as two reductions, which OpenVINO runs several times as fast."""
+    is_peak = tf.cast(logits >= tf.reduce_max(logits, -1, keepdims=True), tf.float32)
+    return BINS - tf.cast(tf.reduce_max(is_peak * tf.range(BINS, 0, -1, tf.float32), -1), tf.int32)
+
+
 def peak_angles(logits: tf.Tensor) -> tf.Tensor:
     """[..., 180] -> [...]: the angle of the most likely bin."""
-    return tf.cast(tf.argmax(logits, -1, tf.int32), tf.float32) - 90
+    return tf.cast(_peak_bins(logits), tf.float32) - 90
 
 
 def decode_angles(logits: tf.Tensor) -> tf.Tensor:
     """[..., 180] -> [...]: the weighted mean of the bins near the peak, which is finer than one bin."""
-    peaks = peak_angles(logits)
-    offsets = _offsets(peaks)
-    weights = tf.sigmoid(logits) * tf.cast(tf.abs(offsets) <= DECODE_RADIUS, tf.float32)
-    return wrap_degrees(peaks + tf.reduce_sum(weights * offsets, -1) / (tf.reduce_sum(weights, -1) + 1e-12))
+    peaks = _peak_bins(logits)
+    row_starts = tf.reshape(tf.range(tf.size(peaks)) * BINS, tf.shape(peaks))
+    weights = tf.sigmoid(tf.gather(tf.reshape(logits, [-1]), row_starts[..., None] + tf.gather(_WINDOWS, peaks)))
+    shift = tf.reduce_sum(weights * _STEPS.astype(np.float32), -1) / (tf.reduce_sum(weights, -1) + 1e-12)
+    return wrap_degrees(tf.cast(peaks, tf.float32) - 90 + shift)
 
 
 def is_round(logits: tf.Tensor) -> tf.Tensor:
