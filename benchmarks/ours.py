@@ -71,7 +71,7 @@ def paper(way: str) -> float:
     for weight in network.weights:  # So that fifty random layers keep their values in range.
         if weight.path.endswith("conv3/gamma"):
             weight.assign(weight * 0.1)
-    lowest = float(np.sort(tf.sigmoid(network(image[None]).class_logits[0]).numpy().max(1))[-PAPER_CANDIDATES])
+    lowest = float(np.sort(tf.sigmoid(network.forward(image[None]).class_logits[0]).numpy().max(1))[-PAPER_CANDIDATES])
     framing = InputSpec(mode="tile", size=PAPER_TILE, overlap=0)
     info = ModelInfo(classes=tuple(map(str, range(PAPER_CLASSES))), network=settings, framing=framing)
     if way == "dense":

@@ -46,7 +46,7 @@ def main() -> None:
 
     network, tile = network_of(load_model(arguments.model)), np.ascontiguousarray(images[0][:TILE, :TILE, ::-1])
     windows = np.lib.stride_tricks.sliding_window_view(tile, (WINDOW, WINDOW, 3)).reshape(-1, WINDOW, WINDOW, 3)[:BATCH]
-    scan, alone = tf.function(network.scan), tf.function(lambda batch: tf.sigmoid(2 * network(batch)))
+    scan, alone = tf.function(network.scan), tf.function(lambda batch: tf.sigmoid(2 * network.forward(batch)))
     shared = best_of_three(lambda: scan(tile[None])) / (TILE - WINDOW + 1) ** 2
     apart = best_of_three(lambda: alone(windows)) / BATCH
     error = np.abs(scan(tile[None]).numpy().reshape(-1, network.classes + 1)[:BATCH] - alone(windows)[:, 0, 0]).max()

@@ -10,6 +10,7 @@ and ``merge``.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 from data_tools.errors import InputError
@@ -106,3 +107,8 @@ def iou(first: "ArrayLike", second: "ArrayLike") -> "Floats":
     from tfrsdet.geometry import overlap
 
     return overlap.iou(first, second)
+
+
+# Where Keras is in use, it is told of our networks and layers, so that it can load them from a file.
+if "keras" in sys.modules:
+    import tfrsdet.layers  # noqa: F401

@@ -18,24 +18,24 @@ from tfrsdet.config.settings import ScanSettings
 from tfrsdet.inference.scanner import ScanningDetector
 from tfrsdet.model_file import Model, ModelInfo
 from tfrsdet.models.building import new_network
-from tfrsdet.models.scanning.network import extract_contrast
+from tfrsdet.models.scanning.network import Contrast
 
 
 def test_the_papers_sizes():
     network = new_network(ScanSettings(kind="scan"), 1)
-    features, sizes = extract_contrast(tf.zeros([1, 47, 47, 3])), []
+    features, sizes = Contrast()(tf.zeros([1, 47, 47, 3])), []
     assert features.shape[1] == 39
     for convolution in network.convolutions:
         sizes.append(convolution(features).shape[2:])
         features = tf.nn.avg_pool2d(convolution(features), 2, 2, "SAME")
     assert sizes == [(34, 136), (12, 272), (1, 544)]
-    assert network(tf.zeros([1, 47, 47, 3])).shape == (1, 1, 1, 2)
+    assert network.forward(tf.zeros([1, 47, 47, 3])).shape == (1, 1, 1, 2)
 
 
 def test_contrast_is_the_image_less_its_gaussian_mean():
     image = np.random.default_rng(0).integers(0, 256, (20, 24, 3)).astype(np.float32)
     expected = (image - cv2.GaussianBlur(image, (9, 9), 2.25))[4:-4, 4:-4] / 64
-    np.testing.assert_allclose(extract_contrast(image[None])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(Contrast()(image[None])[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_the_scan_equals_each_window_alone_across_seams(runtime, step):
             scanned[place] = scores
     padded = np.pad(image, [(23, 23), (23, 23), (0, 0)], constant_values=PAD_VALUE)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (47, 47, 3))[::step, ::step]
-    alone = (1 + np.tanh(network(windows.reshape(-1, 47, 47, 3)).numpy())) / 2
+    alone = (1 + np.tanh(network.forward(windows.reshape(-1, 47, 47, 3)).numpy())) / 2
     assert alone.reshape(-1, 3).std(0).max() > 0.01
     np.testing.assert_allclose(scanned[::step, ::step], alone.reshape(*windows.shape[:2], 3), atol=1e-4)
 

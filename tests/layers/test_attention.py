@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import tiny_experiment
-from tfrsdet.layers.attention import BlockAttention, SqueezeExcitation
+from tfrsdet.layers.attention import CBAM, SqueezeExcitation
 from tfrsdet.models.building import new_network
 from tfrsdet.studies.ablation import RETINANET, rows
 
@@ -20,13 +20,13 @@ def perceptron(layer, values):
 
 
 def test_se():
-    layer = SqueezeExcitation(32)
+    layer = SqueezeExcitation()
     answer = layer(FEATURES)
     np.testing.assert_allclose(answer, FEATURES * sigmoid(perceptron(layer, FEATURES.mean((1, 2)))), atol=1e-5)
 
 
 def test_cbam():
-    layer = BlockAttention(32)
+    layer = CBAM()
     answer = layer(FEATURES)
     refined = FEATURES * sigmoid(perceptron(layer, FEATURES.mean((1, 2))) + perceptron(layer, FEATURES.max((1, 2))))
     pooled = np.pad(np.stack([refined.mean(3), refined.max(3)], 3), [(0, 0), (3, 3), (3, 3), (0, 0)])
@@ -49,7 +49,7 @@ def test_a_row_adds_only_its_own_part(name, parts):
 
 def test_a_stride_4_level_and_given_anchors():
     settings = "network.first_level=2", "network.objective=paper", "network.anchors=[[64, 16], [20, 20]]"
-    priors = new_network(tiny_experiment(*settings).network, 1)(tf.zeros([1, 64, 64, 3], tf.uint8)).priors
+    priors = new_network(tiny_experiment(*settings).network, 1).forward(tf.zeros([1, 64, 64, 3], tf.uint8)).priors
     assert len(priors.centres) == 2 * (16**2 + 8**2 + 4**2 + 2**2)
     np.testing.assert_allclose(priors.centres[2], [6, 2])
     assert {(64, 16), (20, 20)} <= set(map(tuple, priors.units.numpy().round(3).tolist()))

@@ -14,7 +14,7 @@ from tfrsdet.models import chunks
 from tfrsdet.models.rotated import cells
 from tfrsdet.models.rotated.assign import assign_aligned, assign_anchors
 from tfrsdet.models.rotated.losses import aligned_objective, paper_objective
-from tfrsdet.models.rotated.network import Outputs
+from tfrsdet.models.rotated.outputs import Outputs
 from tfrsdet.models.targets import IGNORED, Targets
 from tfrsdet.ops import csl
 from tfrsdet.ops.coding import Pyramid, decode_boxes, encode_boxes, make_priors, prior_shapes

@@ -5,8 +5,8 @@ import tensorflow as tf
 from tests.support import truth_of
 from tfrsdet.config.settings import YoloSettings
 from tfrsdet.models.building import new_network
-from tfrsdet.models.yolov2.network import RegionOutputs
-from tfrsdet.models.yolov2.region_loss import region_objective
+from tfrsdet.models.yolov2.loss import region_objective
+from tfrsdet.models.yolov2.outputs import RegionOutputs
 from tfrsdet.ops.coding import PriorShape, make_priors
 
 SETTINGS = YoloSettings(kind="yolov2", anchors=((16, 16), (64, 32)))
@@ -17,7 +17,7 @@ def test_darknet19_has_its_layers_and_26_cells_in_832_pixels():
     widths = [32, 64, 128, 64, 128, 256, 128, 256, 512, 256, 512, 256, 512, 1024, 512, 1024, 512, 1024]
     assert [weight.shape[-1] for weight in network.backbone.weights if weight.name == "kernel"] == widths
     assert tuple(network.joint.kernel.shape) == (3, 3, 1280, 1024)
-    logits = tf.function(lambda images: network(images).class_logits)
+    logits = tf.function(lambda images: network.forward(images).class_logits)
     assert logits(tf.zeros([1, 832, 70, 3], tf.uint8)).shape == (1, 26 * 3 * 2, 4)
 
 

@@ -20,7 +20,7 @@ from data_tools.records.samples import read_manifest
 from data_tools.synthetic import write_scenes
 from tests.support import OUT_OF_MEMORY, tiny_experiment
 from tfrsdet.model_file import load_model, read_arrays
-from tfrsdet.models.rotated.losses import Losses
+from tfrsdet.models.targets import Losses
 from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.pipeline import batches

@@ -109,7 +109,7 @@ def test_resnet50_and_darknet19_overfit_a_few_drawn_images(name, steps):
     trainer = Trainer(network, experiment.train, xla=False)
     for _ in range(experiment.train.steps):
         trainer.step(images, targets)
-    settle = tf.function(lambda: network(images[0], training=True).offsets)
+    settle = tf.function(lambda: network.forward(images[0], training=True).offsets)
     for _ in range(150):  # Batch norm's running statistics lag far behind so short a run.
         settle()
     info = ModelInfo(classes=CLASSES, network=experiment.network, framing=InputSpec(mode="tile", size=96, overlap=0))

@@ -17,7 +17,7 @@ from data_tools.records.conversion import convert
 from data_tools.records.crops import Extras
 from tests.support import pointing, tiny_experiment, turn_between, write, write_raster
 from tfrsdet.model_file import SCAN_MARGIN
-from tfrsdet.models.objectives import window_objective
+from tfrsdet.models.scanning.network import window_objective
 from tfrsdet.models.targets import Truth
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.pipeline import batches

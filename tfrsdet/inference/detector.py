@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from numbers import Real
-from typing import Any, cast, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.parallel import read_ahead
 from data_tools.progress import progress
+from data_tools.startup import start_tensorflow
 from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid, Tile
 from tfrsdet.geometry.nms import suppress
@@ -24,6 +25,9 @@ from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_ru
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
+
+if TYPE_CHECKING:
+    from tfrsdet.models.network import Network
 
 Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
 
@@ -44,6 +48,14 @@ class Detector:
     def __init__(self, model: Model, runtime: RuntimeName = "auto") -> None:
         self.runtime = choose_runtime(runtime)
         self.model, self.info, self.classes = model, model.info, model.info.classes
+
+    @cached_property
+    def network(self) -> "Network":
+        """A copy of the network as a ``keras.Model``, from uint8 images to plain tensors. This imports TensorFlow."""
+        start_tensorflow()
+        from tfrsdet.models.building import network_of
+
+        return network_of(self.model)
 
     @overload
     def predict(self, image: ImageSource, min_score: float | None = None, **search: Any) -> Detections: ...

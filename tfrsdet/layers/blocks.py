@@ -11,12 +11,17 @@ from tfrsdet.layers.depthwise import depthwise_conv
 NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.97
 
+# Lets Keras find a class by name when it loads a model.
+registered = keras.saving.register_keras_serializable("tfrsdet")
+
 
 class Block(keras.layers.Layer):
     """A layer whose weights all belong to its sublayers."""
 
     def build(self, input_shape: Any) -> None:
-        """Sublayers build on their first call; without this, Keras traces each nested block again to find that out."""
+        """Hands its precision down. Sublayers build on their first call, so nested blocks are traced only once."""
+        for layer in self._layers:
+            layer.dtype_policy = self.dtype_policy
 
 
 class Chain(Block):

@@ -1,14 +1,20 @@
 """The two subnets, and the angle layer that is computed only where it is asked for (sections 3 and 3.3)."""
 
+import math
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 
-from tfrsdet.config.settings import RotatedSettings
+from tfrsdet.config.settings import RotatedSettings, Window
 from tfrsdet.layers.attention import FeatureSelection
-from tfrsdet.layers.blocks import Block, Chain, Conv
+from tfrsdet.layers.blocks import Block, Chain, Conv, registered
+from tfrsdet.ops.csl import BINS, decode_angles, smooth_labels
+
+# About the mean of a smooth label over its bins.
+_INITIAL_BIN_PROBABILITY = 0.06
 
 
 class Subnet(Block):
@@ -18,9 +24,9 @@ class Subnet(Block):
         super().__init__(**kwargs)
         levels = settings.levels
         self.selections = [
-            FeatureSelection(settings.width, settings.attention == "mfsm_light", name=f"selection{level}")
+            FeatureSelection(light=settings.attention == "mfsm_light", name=f"selection{level}")
             for level in (levels[:1] if settings.share_attention else levels)
-            if settings.attention.startswith("mfsm")
+            if settings.attention in ("mfsm", "mfsm_light")
         ]
         self.towers = [_tower(settings, level) for level in (levels[:1] if settings.share_subnets else levels)]
 
@@ -45,6 +51,50 @@ def _tower(settings: RotatedSettings, level: int) -> Chain:
             layers.append(Conv(None, 3, norm=False, relu=False, name=f"depthwise{index}"))
         layers.append(Conv(settings.width, 1 if separable else 3, norm=settings.batch_norm, name=f"conv{index}"))
     return Chain(layers, name=f"tower{level}")
+
+
+class OutputConv(Conv):
+    """A subnet's last convolution. At first, the sigmoid of each of its outputs is close to ``probability``."""
+
+    def __init__(self, filters: int, size: int, probability: float = 0.5, **kwargs: Any) -> None:
+        bias = math.log(probability / (1 - probability))
+        super().__init__(filters, size, norm=False, relu=False, deviation=0.003, initial_bias=bias, **kwargs)
+
+
+@registered
+class CSLHead(OutputConv):
+    """An angle as 180 classes: [batch, height, width, channels] -> [batch, height, width, anchors * 180] logits.
+
+    Bin ``i`` of an anchor stands for ``i - 90`` degrees. ``CSLLoss`` trains it.
+    """
+
+    def __init__(self, anchors: int = 1, kernel_size: int = 3, **kwargs: Any) -> None:
+        super().__init__(anchors * BINS, kernel_size, _INITIAL_BIN_PROBABILITY, **kwargs)
+        self.anchors = anchors
+
+    @staticmethod
+    def decode(logits: tf.Tensor) -> tf.Tensor:
+        """[..., 180] logits -> [...] degrees in [-90, 90)."""
+        return decode_angles(tf.cast(logits, tf.float32))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "anchors": self.anchors, "kernel_size": self.size}
+
+
+@registered
+class CSLLoss(keras.losses.Loss):
+    """The cross-entropy of [..., 180] logits with the circular smooth labels of [...] degrees, summed over the bins."""
+
+    def __init__(self, radius: int = 6, window: Window = "gaussian", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.radius, self.window = radius, window
+
+    def call(self, degrees: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        labels = smooth_labels(tf.reshape(degrees, tf.shape(logits)[:-1]), self.radius, self.window)
+        return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits), -1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "radius": self.radius, "window": self.window}
 
 
 class AngleLayer(NamedTuple):

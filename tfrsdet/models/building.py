@@ -6,26 +6,19 @@ import numpy as np
 from data_tools.dataset import class_key
 from data_tools.errors import InputError
 from tfrsdet.model_file import Model, StoredSettings
-from tfrsdet.models.mixed import Mixed
+from tfrsdet.models.mixed import BOX_DETECTORS, Mixed
 from tfrsdet.models.network import Network
-from tfrsdet.models.rotated.network import RotatedDetector
 from tfrsdet.models.scanning.network import Scanner
-from tfrsdet.models.yolov2.network import Yolo
 
-NETWORKS: dict[str, type[Network]] = {"rotated": RotatedDetector, "yolov2": Yolo, "scan": Scanner}
+NETWORKS: dict[str, type[Network]] = {**BOX_DETECTORS, "scan": Scanner, "mixed": Mixed}
 
 
-def new_network(settings: StoredSettings, classes: int, precision: str = "float32", name: str = "detector") -> Network:
+def new_network(settings: StoredSettings, classes: int, precision: str = "float32") -> Network:
     """A network with random weights. Keras's global precision policy is left as it was."""
-    if settings.kind == "mixed":
-        members = enumerate(settings.members)
-        return Mixed(
-            settings, classes, [new_network(m.network, len(m.answers), precision, f"member{n}") for n, m in members]
-        )
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
-        return NETWORKS[settings.kind](settings, classes, name)
+        return NETWORKS[settings.kind](settings, classes, "detector")
     finally:
         keras.config.set_dtype_policy(previous)
 
@@ -33,6 +26,7 @@ def new_network(settings: StoredSettings, classes: int, precision: str = "float3
 def network_of(model: Model, precision: str = "float32") -> Network:
     """A stored model's network."""
     network = new_network(model.info.network, len(model.info.classes), precision)
+    network.class_names = model.info.classes
     if transfer(model, network, model.info.classes) != len(network.weights):
         raise InputError("the model is damaged: its weights do not fit the network that it describes")
     return network

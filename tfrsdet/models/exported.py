@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import keras
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from data_tools.errors import InputError
-from tfrsdet.models.network import Network
 
 _KEY_PREFIX, _KEY_SUFFIX = "weights/", "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def weights_module(network: Network) -> tf.Module:
+def weights_module(network: keras.Model) -> tf.Module:
     """A module to save. Tracking the bare variables, rather than the Keras layers, stores each weight once."""
     module = tf.Module()
     module.weights = {weight.path.replace("/", "-"): weight.value for weight in network.weights}

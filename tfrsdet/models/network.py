@@ -1,11 +1,15 @@
 """What the training loop, the runtimes and the export need of any network."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import keras
+import pydantic
 import tensorflow as tf
 
-from tfrsdet.layers.blocks import Block
+from tfrsdet.layers.backbones import Backbone
+from tfrsdet.model_file import StoredSettings
+from tfrsdet.models.targets import Losses, Truth
 
 # Below the lowest score that is kept, so that an untrained network finds nothing rather than everything.
 INITIAL_SCORE = 0.004
@@ -24,24 +28,64 @@ class Candidates(NamedTuple):
     images: tf.Tensor
 
 
-class Network(Block):
-    """Takes [batch, height, width, 3] RGB from 0 to 255, of any size, to what its objective needs.
+class Network(keras.Model):
+    """A Keras model from [batch, height, width, 3] uint8 RGB images, of any size, to a dictionary of float32 tensors.
 
-    Its weights exist from its construction.
+    Training and prediction use ``forward`` instead, which leaves out what only a few priors need. Each family of
+    models adds its layers, its loss and its decoding, and ends its constructor with ``build``.
+
+    Attributes:
+        classes: How many there are.
+        class_names: Their names, if the network comes from a trained model.
     """
 
-    def __init__(self, settings: Any, classes: int, name: str) -> None:
+    # The side of an image that is just large enough to pass through every layer.
+    smallest_side = 32
+
+    def __init__(self, settings: Any, classes: int, name: str, class_names: Sequence[str] = ()) -> None:
         super().__init__(name=name, autocast=False)
-        self.settings, self.classes = settings, classes
+        self.settings, self.classes, self.class_names = settings, classes, tuple(class_names)
+
+    def apply_layers(self, images: tf.Tensor, training: bool = False) -> Any:
+        """Calls every layer and nothing else, so it also takes Keras's symbolic tensors."""
+        raise NotImplementedError
+
+    def forward(self, images: tf.Tensor, training: bool = False) -> Any:
+        """The raw outputs that ``objective`` takes."""
+        raise NotImplementedError
+
+    def objective(self, outputs: Any, truth: Truth) -> Losses:
+        """The losses of a batch."""
+        raise NotImplementedError
 
     def candidates(self, images: tf.Tensor, min_score: tf.Tensor | float) -> Candidates:
         """The network-and-decode graph: every box whose best class reaches ``min_score``, however many there are."""
         raise NotImplementedError
 
-    def compile_with_xla(self) -> None:
-        """From now on the layers run as one program for each shape. Decoding, whose shapes vary, stays outside it."""
-        self.call = tf.function(self.call, jit_compile=True, autograph=False)  # type: ignore[has-type]
-
     def class_weights(self) -> list[tuple[keras.Variable, int]]:
         """The weights whose last axis runs over the classes, once or repeatedly, and the entries before each run."""
         return []
+
+    def backbones(self) -> list[Backbone]:
+        """Its backbone, if it has one of ours: those can take ImageNet weights and be frozen by stage."""
+        return [layer for layer in self.layers if isinstance(layer, Backbone)]
+
+    def compile_with_xla(self) -> None:
+        """From now on the layers run as one program for each shape. Decoding, whose shapes vary, stays outside it."""
+        self.forward = tf.function(self.forward, jit_compile=True, autograph=False)  # type: ignore[method-assign]
+
+    def build(self, input_shape: Any = None) -> None:
+        self.apply_layers(tf.zeros([1, self.smallest_side, self.smallest_side, 3], tf.uint8))
+
+    def summary(self, *args: Any, **kwargs: Any) -> None:
+        self.apply_layers(keras.Input((None, None, 3), dtype="uint8"))  # From this call, Keras knows their shapes.
+        super().summary(*args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        settings = self.settings.model_dump(mode="json")
+        return {"settings": settings, "classes": self.classes, "name": self.name, "class_names": list(self.class_names)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        settings = pydantic.TypeAdapter(StoredSettings).validate_python(config["settings"])
+        return cls(**{**config, "settings": settings})

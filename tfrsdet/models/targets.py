@@ -1,4 +1,4 @@
-"""What a training batch is to teach."""
+"""What a training batch is to teach, and how far a network is from it."""
 
 from typing import Any, NamedTuple
 
@@ -34,3 +34,12 @@ class Truth(NamedTuple):
 
     targets: Any
     labelled: tf.Tensor
+
+
+class Losses(NamedTuple):
+    """The scalar terms of a loss, already weighted: the loss is their sum."""
+
+    classes: tf.Tensor
+    boxes: tf.Tensor | float = 0.0
+    angles: tf.Tensor | float = 0.0
+    headings: tf.Tensor | float = 0.0

@@ -3,9 +3,7 @@
 import tensorflow as tf
 
 from tfrsdet.models.network import Network
-from tfrsdet.models.objectives import objective
-from tfrsdet.models.rotated.losses import Losses
-from tfrsdet.models.targets import Truth
+from tfrsdet.models.targets import Losses, Truth
 
 Sums = tuple[Losses, list[tf.Tensor]]
 
@@ -16,8 +14,8 @@ def accumulate(network: Network, images: tf.Tensor, truth: Truth, loss_scale: tf
 
     def part(index: tf.Tensor | int) -> Sums:
         with tf.GradientTape() as tape:
-            outputs = network(images[index], training=True)
-            losses = objective(outputs, tf.nest.map_structure(lambda field: field[index], truth), network.settings)
+            outputs = network.forward(images[index], training=True)
+            losses = network.objective(outputs, tf.nest.map_structure(lambda field: field[index], truth))
             losses = Losses(*map(tf.convert_to_tensor, losses))
             scaled = tf.add_n(losses) * loss_scale
         return losses, [tf.convert_to_tensor(gradient) for gradient in tape.gradient(scaled, learnt)]

@@ -24,7 +24,7 @@ from tfrsdet.layers.imagenet import load_imagenet
 from tfrsdet.model_file import Model, read_arrays, write_arrays
 from tfrsdet.models.building import new_network, transfer
 from tfrsdet.models.network import Network
-from tfrsdet.models.rotated.losses import Losses
+from tfrsdet.models.targets import Losses
 from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.hardware import choose_hardware
@@ -97,8 +97,8 @@ class _Run:
 
         def build() -> Network:
             network = new_network(experiment.network, len(data.classes), self.hardware.precision)
-            if experiment.network.kind != "scan" and (start or self.settings.pretrained):
-                network.backbone.freeze(self.settings.freeze_stages, self.settings.freeze_backbone_norm)
+            for backbone in network.backbones() if start or self.settings.pretrained else ():
+                backbone.freeze(self.settings.freeze_stages, self.settings.freeze_backbone_norm)
             return network
 
         network, resuming = build(), folder.checkpoint.exists()
@@ -141,8 +141,9 @@ class _Run:
             if not copied:
                 raise InputError("--from: none of the model's weights fits this experiment's network")
             logger.info(f"Took {copied} of {len(network.weights)} weights from the starting model")
-        elif pretrained and self.experiment.network.kind != "scan":
-            load_imagenet(network.backbone, Path(pretrained) if isinstance(pretrained, str) else None)
+        elif pretrained:
+            for backbone in network.backbones():
+                load_imagenet(backbone, Path(pretrained) if isinstance(pretrained, str) else None)
 
     def _take_steps(self, first: int) -> None:
         settings = self.settings

@@ -14,7 +14,7 @@ import tensorflow as tf
 from data_tools.errors import InputError
 from tfrsdet.config.settings import TrainSettings
 from tfrsdet.models.network import Network
-from tfrsdet.models.rotated.losses import Losses
+from tfrsdet.models.targets import Losses
 from tfrsdet.training.gradients import accumulate
 
 

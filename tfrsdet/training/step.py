@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from tfrsdet.config.settings import TrainSettings
 from tfrsdet.models.network import Network
-from tfrsdet.models.rotated.losses import Losses
-from tfrsdet.models.targets import Targets, Truth
+from tfrsdet.models.targets import Losses, Targets, Truth
 from tfrsdet.training.gradients import accumulate
 from tfrsdet.training.optimizers import new_optimizer
 from tfrsdet.training.replicas import Replicas

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfrsdet.models.chunks import fold_objects, fold_priors
 from tfrsdet.models.rotated.cells import Pairs, fold_cells
-from tfrsdet.models.rotated.network import Outputs
+from tfrsdet.models.rotated.outputs import Outputs
 from tfrsdet.models.targets import IGNORED, PADDING, Targets
 from tfrsdet.ops.coding import Priors, decode_boxes, regressed_angles
 from tfrsdet.ops.csl import peak_angles

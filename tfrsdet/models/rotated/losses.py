@@ -1,7 +1,6 @@
 """The rotated detector's two objectives: the paper's Eq. 11, and the aligned one. Everything here is float32."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -9,8 +8,8 @@ from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.layers.heads import AngleLayer
 from tfrsdet.models.chunks import fold_priors
 from tfrsdet.models.rotated.assign import Assignment, assign_aligned, assign_anchors
-from tfrsdet.models.rotated.network import Outputs
-from tfrsdet.models.targets import Targets, Truth
+from tfrsdet.models.rotated.outputs import Outputs
+from tfrsdet.models.targets import Losses, Targets, Truth
 from tfrsdet.ops.coding import decode_boxes, encode_boxes, regression_targets
 from tfrsdet.ops.csl import smooth_labels, square_aware_labels
 from tfrsdet.ops.frames import probiou
@@ -23,15 +22,6 @@ CLASS_WEIGHT, OVERLAP_WEIGHT, SIZE_WEIGHT, HEADING_WEIGHT = 0.7, 6.0, 0.5, 0.7
 # Of (true values, logits), element by element.
 Criterion = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 cross_entropy: Criterion = tf.nn.sigmoid_cross_entropy_with_logits
-
-
-class Losses(NamedTuple):
-    """The terms of an objective, already weighted: the loss is their sum."""
-
-    classes: tf.Tensor
-    boxes: tf.Tensor
-    angles: tf.Tensor | float = 0.0
-    headings: tf.Tensor | float = 0.0
 
 
 def focal_loss(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -8,9 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfrsdet.config.settings import ScanSettings
-from tfrsdet.layers.blocks import Conv
+from tfrsdet.layers.blocks import registered
+from tfrsdet.layers.heads import OutputConv
 from tfrsdet.model_file import SCAN_MARGIN
 from tfrsdet.models.network import Network
+from tfrsdet.models.targets import Losses, Truth
 
 KERNEL = 6
 CONTRAST_WINDOW = 9
@@ -18,13 +20,15 @@ CONTRAST_WINDOW = 9
 POOLED_STEP = 4
 
 
-def extract_contrast(images: tf.Tensor) -> tf.Tensor:
+class Contrast(keras.layers.Layer):
     """Each channel less its 9 x 9 Gaussian mean. The result lacks the four outermost pixels, whose mean is unknown."""
-    reach = CONTRAST_WINDOW // 2
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (CONTRAST_WINDOW / 4)) ** 2)
-    kernel = np.tile(np.outer(bell, bell)[..., None, None] / bell.sum() ** 2, [1, 1, 3, 1]).astype(np.float32)
-    pixels = tf.cast(images, tf.float32) / 64
-    return pixels[:, reach:-reach, reach:-reach] - tf.nn.depthwise_conv2d(pixels, kernel, [1] * 4, "VALID")
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        reach = CONTRAST_WINDOW // 2
+        bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (CONTRAST_WINDOW / 4)) ** 2)
+        kernel = np.tile(np.outer(bell, bell)[..., None, None] / bell.sum() ** 2, [1, 1, 3, 1]).astype(np.float32)
+        pixels = tf.cast(images, tf.float32) / 64
+        return pixels[:, reach:-reach, reach:-reach] - tf.nn.depthwise_conv2d(pixels, kernel, [1] * 4, "VALID")
 
 
 class WindowConv(keras.layers.Layer):
@@ -42,25 +46,38 @@ class WindowConv(keras.layers.Layer):
         return tf.abs(tf.tanh(tf.nn.bias_add(tf.nn.conv2d(features, self.kernel, 1, "VALID"), self.bias)))
 
 
+@registered
 class Scanner(Network):
-    """Answers with the [batch, rows, columns, 1 + classes] inputs of the last tanh; the first is the background's.
+    """A plain pass classifies every fourth window that fits. A 47 x 47 image is one window with its context."""
 
-    A call is the plain pass, for every fourth window that fits. A 47 x 47 image is one window with its context.
-    """
+    smallest_side = 2 * SCAN_MARGIN + 1
 
-    def __init__(self, settings: ScanSettings, classes: int, name: str) -> None:
-        super().__init__(settings, classes, name)
+    def __init__(self, settings: ScanSettings, classes: int, name: str, **kwargs: Any) -> None:
+        super().__init__(settings, classes, name, **kwargs)
+        self.contrast = Contrast(name="contrast", autocast=False)
         self.convolutions = [WindowConv(maps, name=f"conv{index}") for index, maps in enumerate(settings.maps)]
-        self.class_output = Conv(1 + classes, norm=False, relu=False, deviation=0.003, name="class_output")
-        self(tf.zeros([1, 2 * SCAN_MARGIN + 1, 2 * SCAN_MARGIN + 1, 3], tf.uint8))
+        self.class_output = OutputConv(1 + classes, 1, name="class_output")
+        self.build()
 
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, images: tf.Tensor, training: bool = False) -> dict[str, tf.Tensor]:
+        """[batch, rows, columns, 1 + classes] scores and their logits. The first is the background's."""
+        logits = 2 * self.forward(images, training)
+        return {"scores": tf.sigmoid(logits), "class_logits": logits}
+
+    def apply_layers(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         features = self._features(images, shifts=0)
         if training and self.settings.dropout:
             # Seeded by the pixels, so that a step stays a function of its batch alone.
             seed = tf.reduce_sum(tf.cast(images[..., :2], tf.int64), [0, 1, 2])
             features = tf.nn.experimental.stateless_dropout(features, self.settings.dropout, seed)
-        return tf.cast(self.class_output(features), tf.float32)
+        return self.class_output(features)
+
+    def forward(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """The [batch, rows, columns, 1 + classes] inputs of the last tanh."""
+        return tf.cast(self.apply_layers(images, training), tf.float32)
+
+    def objective(self, outputs: tf.Tensor, truth: Truth) -> Losses:
+        return window_objective(outputs, truth)
 
     def scan(self, images: tf.Tensor, step: int = 1) -> tf.Tensor:
         """The scores, tanh brought to (0, 1), of every first, second or fourth window that fits.
@@ -81,11 +98,28 @@ class Scanner(Network):
         return [(weight, 1) for weight in self.class_output.weights]
 
     def _features(self, images: tf.Tensor, shifts: int) -> tf.Tensor:
-        features = self.convolutions[0](extract_contrast(images))
+        features = self.convolutions[0](self.contrast(images))
         for later, convolution in zip((1, 0), self.convolutions[1:], strict=True):
             if later < shifts:
                 pooled = tf.space_to_batch(tf.nn.avg_pool2d(features, 2, 1, "VALID"), [2, 2], [[0, 0], [0, 0]])
             else:
-                pooled = tf.nn.avg_pool2d(features, 2, 2, "VALID")
+                pooled = keras.ops.average_pool(features, 2, 2, data_format="channels_last")
             features = convolution(pooled)
         return features
+
+
+def window_objective(outputs: tf.Tensor, truth: Truth) -> Losses:
+    """Each window learns the class of its middle pixel. Every class in the batch, background too, weighs the same.
+
+    The error is the cross-entropy of (1 + tanh) / 2, which unlike a squared one does not vanish where tanh is flat.
+    """
+    middles = truth.targets[:, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP, SCAN_MARGIN:-SCAN_MARGIN:POOLED_STEP]
+    wanted = tf.one_hot(tf.cast(middles, tf.int32), outputs.shape[-1])
+    counts = tf.reduce_sum(wanted, [0, 1, 2])
+    # What looks like background may be of a class that is not labelled, so it teaches neither of the two.
+    known = tf.concat([tf.reduce_all(truth.labelled, 1, keepdims=True), truth.labelled], 1)[:, None, None]
+    errors = tf.nn.sigmoid_cross_entropy_with_logits(wanted, 2 * outputs)
+    errors = tf.where(known | (middles > 0)[..., None], errors, 0.0)
+    totals = tf.reduce_sum(wanted * tf.reduce_sum(errors, -1, keepdims=True), [0, 1, 2])
+    loss = tf.reduce_sum(tf.math.divide_no_nan(totals, counts)) / tf.math.count_nonzero(counts, dtype=tf.float32)
+    return Losses(loss)

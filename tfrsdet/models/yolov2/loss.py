@@ -4,9 +4,8 @@ import tensorflow as tf
 
 from tfrsdet.config.settings import YoloSettings
 from tfrsdet.models.chunks import fold_objects
-from tfrsdet.models.rotated.losses import Losses, cross_entropy
-from tfrsdet.models.targets import PADDING, Targets, Truth
-from tfrsdet.models.yolov2.network import STRIDE, RegionOutputs
+from tfrsdet.models.targets import PADDING, Losses, Targets, Truth
+from tfrsdet.models.yolov2.outputs import STRIDE, RegionOutputs
 from tfrsdet.ops.coding import encode_boxes
 from tfrsdet.ops.frames import upright_boxes, upright_iou
 
@@ -46,7 +45,7 @@ def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSetting
     classes = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets.labels, 0), own(outputs.class_logits))
     share = tf.minimum(truths[..., 2] * truths[..., 3] / tf.cast(tf.reduce_prod(outputs.grid * STRIDE), tf.float32), 1)
     errors = tf.reduce_sum((own(outputs.offsets) - encode_boxes(truths, outputs.priors.take(priors))) ** 2, -1)
-    found = OBJECT_SCALE * cross_entropy(overlap, own(objectness)) + classes
+    found = OBJECT_SCALE * tf.nn.sigmoid_cross_entropy_with_logits(overlap, own(objectness)) + classes
     return Losses(
         (tf.reduce_sum(present * found) + tf.reduce_sum(empty)) / batch,
         tf.reduce_sum(present * (2 - share) * errors / 2) / batch,
