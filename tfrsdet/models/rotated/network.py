@@ -60,7 +60,7 @@ class RotatedDetector(Network):
         maps, angle_maps = self.apply_layers(images, training)
         outputs = self._flattened(maps)
         angle_outputs = tf.cast(flatten_levels(angle_maps, self.angle_depth), tf.float32)
-        boxes = self._decode(outputs.offsets, angle_outputs, outputs.priors)
+        boxes, _ = self._decode(outputs.offsets, angle_outputs, outputs.priors)
         tensors = {
             "boxes": boxes,
             "scores": tf.sigmoid(outputs.class_logits),
@@ -87,11 +87,9 @@ class RotatedDetector(Network):
         chosen = tf.cast(tf.where(scores >= min_score), tf.int32)
         batch, priors = chosen[:, 0], chosen[:, 1]
         angle_outputs = outputs.angles.at_by_anchor(batch, priors)
-        boxes = self._decode(tf.gather_nd(outputs.offsets, chosen), angle_outputs, outputs.priors.take(priors))
+        boxes, angles = self._decode(tf.gather_nd(outputs.offsets, chosen), angle_outputs, outputs.priors.take(priors))
         labels = tf.argmax(tf.gather_nd(outputs.class_logits, chosen), -1, tf.int32)
-        headings = boxes[:, 4]
-        if self.settings.headings:
-            headings = decode_headings(tf.gather_nd(outputs.headings, chosen), boxes)
+        headings = decode_headings(tf.gather_nd(outputs.headings, chosen), boxes) if self.settings.headings else angles
         return Candidates(boxes, tf.gather_nd(scores, chosen), labels, headings, batch)
 
     def class_weights(self) -> list[tuple[keras.Variable, int]]:
@@ -132,11 +130,11 @@ class RotatedDetector(Network):
             tf.cast(headings, tf.float32),
         )
 
-    def _decode(self, offsets: tf.Tensor, angle_outputs: tf.Tensor, priors: Priors) -> tf.Tensor:
-        """[..., 4] offsets, and [..., 180] CSL logits or [..., 1] radians -> [..., 5] boxes."""
+    def _decode(self, offsets: tf.Tensor, angle_outputs: tf.Tensor, priors: Priors) -> tuple[tf.Tensor, tf.Tensor]:
+        """[..., 4] offsets, and [..., 180] CSL logits or [..., 1] radians -> [..., 5] boxes and [...] raw angles."""
         angles = decode_angles(angle_outputs) if self.has_csl else regressed_angles(angle_outputs)
         boxes = long_side_first(decode_boxes(offsets, angles, priors))
-        return steady_squares(boxes, is_round(angle_outputs) if self.has_csl else False)
+        return steady_squares(boxes, is_round(angle_outputs) if self.has_csl else False), angles
 
 
 def _fusion(settings: RotatedSettings) -> keras.layers.Layer:
