@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from data_tools.errors import InputError
 from tests.support import plain_iou
-from tfrsdet.models.yolov2.anchors import cluster
+from tfrsdet.training.anchors import cluster
 from tfrsdet.training.order import Order
 from tfrsdet.training.weather import AIRLIGHT, THICKEST_CLOUD, cloud_opacity, overcast
 

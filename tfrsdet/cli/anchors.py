@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     from data_tools.errors import InputError
     from data_tools.files import ledger
     from tfrsdet.config.experiment_files import load_experiment, named_experiments
-    from tfrsdet.models.yolov2.anchors import cluster
+    from tfrsdet.training.anchors import cluster
 
     experiment, out = load_experiment(arguments.exp), arguments.out
     if experiment.network.kind == "scan":
@@ -64,7 +64,7 @@ def _sizes(arguments: argparse.Namespace, experiment: "Experiment") -> "Floats":
     from data_tools.records.samples import MANIFEST, read_manifest
     from data_tools.startup import start_tensorflow
     from tfrsdet.api.datasets import read_dataset
-    from tfrsdet.models.yolov2.anchors import source_sizes
+    from tfrsdet.training.anchors import source_sizes
 
     folder = arguments.sources[0]
     if not (folder / MANIFEST).is_file():

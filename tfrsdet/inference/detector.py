@@ -17,9 +17,9 @@ from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.parallel import read_ahead
 from data_tools.progress import progress
-from data_tools.startup import start_tensorflow
 from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid, Tile
+from data_tools.startup import start_tensorflow
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
 from tfrsdet.inference.scaling import PredictOptions, plan_grids

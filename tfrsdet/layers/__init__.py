@@ -5,6 +5,6 @@ from tfrsdet.layers.fusion import Fusion
 from tfrsdet.layers.heads import CSLHead, CSLLoss
 
 # Keras loads only registered classes. This registers the networks, so that any import from here is enough.
-import tfrsdet.models.building  # isort: skip  # noqa: F401
+import tfrsdet.models  # isort: skip  # noqa: F401
 
 __all__ = ["CBAM", "CSLHead", "CSLLoss", "FeatureSelection", "Fusion", "SqueezeExcitation"]

@@ -16,7 +16,7 @@ from data_tools.records.samples import Manifest
 from tfrsdet.config.settings import Experiment
 from tfrsdet.model_file import ModelInfo
 from tfrsdet.models.targets import PADDING
-from tfrsdet.models.yolov2.anchors import upright_sizes
+from tfrsdet.training.anchors import upright_sizes
 
 
 class TrainingData:

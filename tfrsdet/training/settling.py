@@ -4,7 +4,7 @@ import logging
 
 from tfrsdet.config.settings import Experiment, NetworkSettings, TrainSettings
 from tfrsdet.model_file import Model
-from tfrsdet.models.yolov2.anchors import YOLO_ANCHORS, cluster
+from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.runs import RunInfo
 from tfrsdet.training.schedule import suited_steps

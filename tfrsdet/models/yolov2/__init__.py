@@ -1,1 +1,1 @@
-"""YOLOv2: its network, anchors and region loss."""
+"""YOLOv2: its network and its region loss."""
