@@ -44,7 +44,7 @@ class Scene:
         fronts: [n], whether a polygon's corners are in the order in which they were drawn, so that the first two may
             be the object's front. None if no polygon's are.
         ignored: [m, 4, 2] regions, such as crowds, that are neither objects nor background.
-        labelled: The ``class_key`` of each class that its source labels, or None for all. Objects of other classes
+        labelled: The ``class_key`` of each class that its data set labels, or None for all. Objects of other classes
             may be in the image without a label.
     """
 
@@ -117,7 +117,7 @@ class Dataset:
         return {name: counts[name] for name in self.classes}
 
     def restricted_to(self, classes: Sequence[str]) -> "Dataset":
-        """The source with only these classes, spelt and ordered as they are given."""
+        """The data set with only these classes, spelt and ordered as they are given."""
         known = {class_key(name) for name in self.classes}
         for name in classes:
             if class_key(name) not in known:
@@ -125,7 +125,7 @@ class Dataset:
         return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
 
     def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Dataset":
-        """The source with each old class name changed to its new one. Classes that then share a name are one."""
+        """The data set with each old class name changed to its new one. Classes that then share a name are one."""
         new_names: dict[str, str] = {}
         for old, new in pairs:
             self._check_labelled(old, "--rename")
@@ -150,7 +150,7 @@ class Dataset:
         return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))))
 
     def ignoring(self, classes: Sequence[str]) -> "Dataset":
-        """The source without these classes, whose objects become regions that are neither objects nor background."""
+        """The data set without these classes, whose objects become regions that are neither objects nor background."""
         for name in classes:
             self._check_labelled(name, "--ignore")
         keys = set(map(class_key, classes))
@@ -182,19 +182,19 @@ class Dataset:
         return replace(self, scenes=scenes)
 
 
-def combine(sources: Sequence[Dataset]) -> Dataset:
-    """Several sources as one. Classes that differ only in case, spaces, hyphens or underscores are one class."""
+def combine(datasets: Sequence[Dataset]) -> Dataset:
+    """Several data sets as one. Classes that differ only in case, spaces, hyphens or underscores are one class."""
     spellings: dict[str, str] = {}
     notes = Notes()
-    for source in sources:
-        for name in source.classes:
+    for dataset in datasets:
+        for name in dataset.classes:
             spellings.setdefault(class_key(name), name)
-        for kind, places in source.notes.items():
+        for kind, places in dataset.notes.items():
             notes[kind] += places
     classes = tuple(spellings.values())
-    scenes = _respelt([scene for source in sources for scene in source.scenes], classes)
-    formats = tuple(dict.fromkeys(name for source in sources for name in source.formats))
-    return Dataset("; ".join(source.description for source in sources), scenes, classes, notes, formats)
+    scenes = _respelt([scene for dataset in datasets for scene in dataset.scenes], classes)
+    formats = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.formats))
+    return Dataset("; ".join(dataset.description for dataset in datasets), scenes, classes, notes, formats)
 
 
 def class_key(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What a source holds, and what is suspect in it."""
+"""What a data set holds, and what is suspect in it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _THIN = 2.0
 
 @dataclass(frozen=True)
 class Inspection:
-    """A source's statistics. Each entry of ``sizes`` is the least, median and greatest value in pixels."""
+    """A data set's statistics. Each entry of ``sizes`` is the least, median and greatest value in pixels."""
 
     source: str
     images: int
@@ -30,14 +30,14 @@ class Inspection:
     suspect: dict[str, list[str]]
 
 
-def inspect(source: Dataset) -> Inspection:
-    """Counts and measures the objects and opens each image's header. What is suspect is added to the source's notes."""
+def inspect(dataset: Dataset) -> Inspection:
+    """Counts and measures the objects and opens each image's header. What is suspect joins the data set's notes."""
     image_sizes = []
-    for scene in source.scenes:
-        size = _checked_size(scene, source.notes)
-        _check_objects(scene, size, source.notes)
+    for scene in dataset.scenes:
+        size = _checked_size(scene, dataset.notes)
+        _check_objects(scene, size, dataset.notes)
         image_sizes += [size] if size else []
-    boxes = np.concatenate([from_polygons(scene.polygons) for scene in source.scenes])
+    boxes = np.concatenate([from_polygons(scene.polygons) for scene in dataset.scenes])
     widths, heights = np.reshape(image_sizes, (-1, 2)).T
     measures = {
         "image width": widths,
@@ -46,15 +46,15 @@ def inspect(source: Dataset) -> Inspection:
         "object width": boxes[:, 3],
     }
     return Inspection(
-        source=source.description,
-        images=len(source.scenes),
-        splits=dict(Counter(scene.split or "none" for scene in source.scenes)),
-        objects=source.object_counts(),
-        difficult=sum(int(scene.difficult.sum()) for scene in source.scenes),
-        ignored=sum(len(scene.ignored) for scene in source.scenes),
-        most_objects_in_an_image=max(len(scene.classes) for scene in source.scenes),
+        source=dataset.description,
+        images=len(dataset.scenes),
+        splits=dict(Counter(scene.split or "none" for scene in dataset.scenes)),
+        objects=dataset.object_counts(),
+        difficult=sum(int(scene.difficult.sum()) for scene in dataset.scenes),
+        ignored=sum(len(scene.ignored) for scene in dataset.scenes),
+        most_objects_in_an_image=max(len(scene.classes) for scene in dataset.scenes),
         sizes={name: _spread(values) for name, values in measures.items() if len(values)},
-        suspect={kind: places for kind, places in source.notes.items() if places},
+        suspect={kind: places for kind, places in dataset.notes.items() if places},
     )
 
 

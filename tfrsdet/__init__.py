@@ -5,8 +5,7 @@ Example::
     found = tfrsdet.load("ships").predict("harbour.jpg")
     found.boxes, found.scores, found.labels, found.polygons
 
-The commands are functions too: ``inspect``, ``convert``, ``train``, ``evaluate``, ``ablate``, ``export``, ``predict``
-and ``merge``.
+Each command is also a function of its name, such as ``convert``, ``train``, ``evaluate``, ``export`` and ``predict``.
 """
 
 import importlib
@@ -24,12 +23,16 @@ if TYPE_CHECKING:
     from data_tools.detections import Detections
     from data_tools.inspection import Inspection
     from tfrsdet.api.ablate import ablate
+    from tfrsdet.api.anchors import anchors
     from tfrsdet.api.convert import Records, convert
+    from tfrsdet.api.ensemble import ensemble
     from tfrsdet.api.evaluate import Evaluation, evaluate
     from tfrsdet.api.export import export
+    from tfrsdet.api.features import features
     from tfrsdet.api.inspect import inspect
     from tfrsdet.api.merge import Merged, merge
     from tfrsdet.api.predict import Predictions, predict
+    from tfrsdet.api.stress import stress
     from tfrsdet.api.train import Run, train
     from tfrsdet.inference.detector import Detector
     from tfrsdet.inference.runtimes.selection import RuntimeName
@@ -48,14 +51,18 @@ __all__ = [
     "Run",
     "RuntimeName",
     "ablate",
+    "anchors",
     "convert",
+    "ensemble",
     "evaluate",
     "export",
+    "features",
     "inspect",
     "iou",
     "load",
     "merge",
     "predict",
+    "stress",
     "train",
 ]
 
@@ -64,12 +71,16 @@ _MODULES = {
     "data_tools.detections": ("Detections",),
     "data_tools.inspection": ("Inspection",),
     "tfrsdet.api.ablate": ("ablate",),
+    "tfrsdet.api.anchors": ("anchors",),
     "tfrsdet.api.convert": ("Records", "convert"),
+    "tfrsdet.api.ensemble": ("ensemble",),
     "tfrsdet.api.evaluate": ("Evaluation", "evaluate"),
     "tfrsdet.api.export": ("export",),
+    "tfrsdet.api.features": ("features",),
     "tfrsdet.api.inspect": ("inspect",),
     "tfrsdet.api.merge": ("Merged", "merge"),
     "tfrsdet.api.predict": ("Predictions", "predict"),
+    "tfrsdet.api.stress": ("stress",),
     "tfrsdet.api.train": ("Run", "train"),
     "tfrsdet.inference.detector": ("Detector",),
     "tfrsdet.inference.runtimes.selection": ("RuntimeName",),

@@ -29,7 +29,7 @@ def read(folder: Folder, files: list[Path]) -> Dataset:
     members = [each for each in members if each.file or not (each.image and each.image.stem in unread)]
     scenes = [scene for member in members if (scene := _read_scene(folder, member))]
     names = dict.fromkeys(name for member in members for name in member.names.values())
-    unnamed = ", with classes by number (no data.yaml or classes.txt)" * any(not each.names for each in members)
+    unnamed = "" if all(each.names for each in members) else ", with classes by number (no data.yaml or classes.txt)"
     return folder.source(f"YOLO labels{unnamed}", scenes, names)
 
 

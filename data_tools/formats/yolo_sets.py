@@ -225,7 +225,8 @@ def _describe(folder: Folder, file: Path, values: dict[str, Any]) -> Description
             found = _find(entry, [root])
             if found is None:
                 folder.notes["paths in a YAML file that lead nowhere"].append(f"{file}: {split}: {entry}")
-                lost += [f"'{split}: {entry}'"] * (split != "test")
+                if split != "test":
+                    lost.append(f"'{split}: {entry}'")
             elif found.resolve() in here.resolve().parents:
                 raise InputError(
                     f"{file}: {split!r} leads to {found.resolve()}, above the data set; name a folder of images"

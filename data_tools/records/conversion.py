@@ -1,4 +1,4 @@
-"""A source -> a folder of sharded TFRecords. A rerun does only the scenes that are new, changed or unfinished."""
+"""A data set -> a folder of sharded TFRecords. A rerun does only the scenes that are new, changed or unfinished."""
 
 import shutil
 from collections import defaultdict
@@ -25,7 +25,7 @@ PLAIN = Extras()
 
 
 def convert(
-    source: Dataset,
+    dataset: Dataset,
     out: Path,
     framing: InputSpec,
     scales: Sequence[float],
@@ -39,17 +39,17 @@ def convert(
     Nothing in ``out`` changes until every scene has been read: finished scenes wait in a hidden folder.
 
     Args:
-        our_split: The source does not say what ``val`` is, so the records must.
+        our_split: The data set does not say what ``val`` is, so the records must.
         headings: As in ``Manifest``.
     """
-    check_convertible(source)
-    scenes = [scene for scene in source.scenes if scene.image]
+    check_convertible(dataset)
+    scenes = [scene for scene in dataset.scenes if scene.image]
     images = [scene.image.absolute() for scene in scenes if scene.image]
     framing = _with_band_counts(framing, images)
     staging = out.absolute() / STATE_FOLDER / "staging"
     plan = _plan_shards(
         [
-            SceneJob(scene, image, identity, source.classes, framing, tuple(scales), extras, staging)
+            SceneJob(scene, image, identity, dataset.classes, framing, tuple(scales), extras, staging)
             for scene, image, identity in zip(scenes, images, identities(images), strict=True)
         ]
     )
@@ -65,15 +65,15 @@ def convert(
         raise_all(failures, "No records were written. Mend or remove that and run again; finished scenes are kept.")
 
         shards = tuple(finished.get(stem) or _write_shard(out, stem, members) for stem, members in plan.items())
-        if before and (before.classes, before.framing.size) == (source.classes, framing.size):
+        if before and (before.classes, before.framing.size) == (dataset.classes, framing.size):
             shards = tuple(_with_former_file(shard, earlier) for shard in shards)
         manifest = Manifest(
-            classes=source.classes,
+            classes=dataset.classes,
             framing=framing,
             longest_side=longest_side(framing),
             shards=shards,
             masks=extras.masks,
-            our_split=_split_of(shards, source) if our_split else (),
+            our_split=_split_of(shards, dataset) if our_split else (),
             headings=headings,
         )
         write_text(out / MANIFEST, manifest.model_dump_json(indent=1))
@@ -85,12 +85,12 @@ def convert(
     return manifest
 
 
-def check_convertible(source: Dataset) -> None:
-    """Refuses a source without images or without objects."""
-    if not any(scene.image for scene in source.scenes):
-        raise InputError(source.notes.missing_images())
-    if not any(scene.image and scene.classes for scene in source.scenes):
-        raise InputError(f"{source.description}: there is not one labelled object")
+def check_convertible(dataset: Dataset) -> None:
+    """Refuses a data set without images or without objects."""
+    if not any(scene.image for scene in dataset.scenes):
+        raise InputError(dataset.notes.missing_images())
+    if not any(scene.image and scene.classes for scene in dataset.scenes):
+        raise InputError(f"{dataset.description}: there is not one labelled object")
 
 
 def _with_former_file(shard: Shard, earlier: Sequence[Shard]) -> Shard:
@@ -102,11 +102,11 @@ def _with_former_file(shard: Shard, earlier: Sequence[Shard]) -> Shard:
     return shard
 
 
-def _split_of(shards: Sequence[Shard], source: Dataset) -> tuple[SplitScene, ...]:
+def _split_of(shards: Sequence[Shard], dataset: Dataset) -> tuple[SplitScene, ...]:
     likenesses = {
         name: likeness for shard in shards for name, likeness in zip(shard.scenes, shard.likenesses, strict=True)
     }
-    areas = {scene.name: scene.area for scene in source.scenes if scene.split == "val"}
+    areas = {scene.name: scene.area for scene in dataset.scenes if scene.split == "val"}
     return tuple(
         SplitScene(
             name=name, likeness=likeness, held_out=name in areas, block=area.wkt if (area := areas.get(name)) else ""

@@ -29,9 +29,8 @@ def fragments(raster: Raster, grid: Grid, turns: Sequence[Labeller], rng: np.ran
         inner = ((centres >= start + diagonal) | (start == 0)) & ((centres <= end - diagonal) | (end == grid.size))
         for labeller, unseen in zip(turns, waiting, strict=True):
             for corner in _corners(labeller, grid, unseen, inner.all(1), rng):
-                if (sample := labeller.sample(_cut(block, labeller.rotation, corner, grid.tile))) and len(
-                    sample.labels
-                ):
+                sample = labeller.sample(_cut(block, labeller.rotation, corner, grid.tile))
+                if sample and len(sample.labels):
                     yield sample
 
 

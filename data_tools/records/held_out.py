@@ -33,20 +33,20 @@ class SplitScene(pydantic.BaseModel, frozen=True):
     block: str = ""
 
 
-def held_out_part(source: Dataset, split: Sequence[SplitScene], colouring: BandSelection) -> Dataset | None:
-    """The held-out scenes and blocks, and any new scenes; None unless this is the source that was split."""
-    if not needs_split(source):
+def held_out_part(dataset: Dataset, split: Sequence[SplitScene], colouring: BandSelection) -> Dataset | None:
+    """The held-out scenes and blocks, and any new scenes; None unless this is the data set that was split."""
+    if not needs_split(dataset):
         return None
     by_name = {each.name: each for each in split}
     if "" in by_name:
-        by_name = _named_by_likeness(source.scenes, split, colouring)
-    elif _are_other_images(source.scenes, by_name, colouring):
+        by_name = _named_by_likeness(dataset.scenes, split, colouring)
+    elif _are_other_images(dataset.scenes, by_name, colouring):
         return None
-    places = [(scene, by_name.get(scene.name)) for scene in source.scenes]
+    places = [(scene, by_name.get(scene.name)) for scene in dataset.scenes]
     if not any(place and place.held_out for _, place in places):
         return None
     scenes = [_within(scene, place.block if place else "") for scene, place in places if not place or place.held_out]
-    return replace(source, scenes=[replace(scene, split="val") for scene in scenes])
+    return replace(dataset, scenes=[replace(scene, split="val") for scene in scenes])
 
 
 def after_fine_tuning(

@@ -25,12 +25,13 @@ class Tiling(NamedTuple):
     long_objects: float
 
 
-def suited_tiling(source: Dataset, usual: int, longest_image: float) -> Tiling:
+def suited_tiling(dataset: Dataset, usual: int, longest_image: float) -> Tiling:
     """Shrinks for long objects, or enlarges for thin ones, as far as the others allow. Then tiles adapt to the rest."""
-    _, _, lengths, widths, _ = _training_boxes(source).T
+    _, _, lengths, widths, _ = _training_boxes(dataset).T
     length, width = np.percentile(lengths, LONG_OBJECTS), np.percentile(widths, THIN_OBJECTS)
     largest, least = SHARE_OF_A_TILE * usual / length, min(THINNEST / width, MOST_ENLARGING)
-    scale = math.ceil(20 * sorted([least, 1.0, largest])[1]) / 20
+    median = sorted([least, 1.0, largest])[1]
+    scale = math.ceil(20 * median) / 20
     needed = 32 * math.floor(scale * length / SHARE_OF_A_TILE / 32)
     tile = min(needed if needed > 1.2 * usual else usual, max(usual, LARGEST_TILE))
     whole_image = max(32 * math.ceil(scale * longest_image / 32), SMALLEST_TILE)
@@ -40,12 +41,12 @@ def suited_tiling(source: Dataset, usual: int, longest_image: float) -> Tiling:
     return Tiling(scale, tile, float(width), float(length))
 
 
-def fitting_scale(source: Dataset, window: int) -> float:
+def fitting_scale(dataset: Dataset, window: int) -> float:
     """The one factor, at most 1, at which the training objects fit a window, but for the rarest giants (1%)."""
-    longest = float(np.percentile(np.append(0, _training_boxes(source)[:, 2]), 99, method="higher"))
+    longest = float(np.percentile(np.append(0, _training_boxes(dataset)[:, 2]), 99, method="higher"))
     return math.floor(1e4 * window / max(longest, window)) / 1e4
 
 
-def _training_boxes(source: Dataset) -> Floats:
-    scenes = [scene for scene in source.scenes if scene.split in (NO_SPLIT, "train") and scene.classes]
-    return from_polygons(np.concatenate([scene.polygons for scene in scenes or source.scenes]))
+def _training_boxes(dataset: Dataset) -> Floats:
+    scenes = [scene for scene in dataset.scenes if scene.split in (NO_SPLIT, "train") and scene.classes]
+    return from_polygons(np.concatenate([scene.polygons for scene in scenes or dataset.scenes]))

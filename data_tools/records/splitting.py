@@ -33,26 +33,26 @@ class _Placed(NamedTuple):
     place: Georeference | None
 
 
-def needs_split(source: Dataset) -> bool:
+def needs_split(dataset: Dataset) -> bool:
     """Whether no scene is said to be for training, validation or testing."""
-    return all(scene.split == NO_SPLIT for scene in source.scenes)
+    return all(scene.split == NO_SPLIT for scene in dataset.scenes)
 
 
-def split(source: Dataset, share: float, seed: int) -> Dataset:
-    """The source with about ``share`` of it in ``val``, if there is enough to spare. A cut scene is in both splits."""
-    groups = _groups([_placed(scene) for scene in source.scenes if scene.image])
+def split(dataset: Dataset, share: float, seed: int) -> Dataset:
+    """The data with about ``share`` of it in ``val``, if there is enough to spare. A cut scene is in both splits."""
+    groups = _groups([_placed(scene) for scene in dataset.scenes if scene.image])
     groups.sort(key=lambda group: fingerprint(seed, group[0].scene.name))
     labelled = [group for group in groups if any(each.scene.classes for each in group)]
-    enough = len(labelled) >= FEW_SCENES or sum(source.object_counts().values()) >= FEW_OBJECTS
+    enough = len(labelled) >= FEW_SCENES or sum(dataset.object_counts().values()) >= FEW_OBJECTS
     held = _by_scene(labelled, share) if enough else set()
     if len(labelled) < FEW_SCENES or not held:
         scenes = [part for group in groups for part in _by_block(group, share, seed)]
         if not held or any(scene.split == "val" for scene in scenes):
-            return replace(source, scenes=scenes)
+            return replace(dataset, scenes=scenes)
     empty = [group for group in groups if not any(each.scene.classes for each in group)]
     held |= {each.scene.name for group in empty[: int(share * len(empty))] for each in group}
-    scenes = [replace(scene, split="val" if scene.name in held else "train") for scene in source.scenes]
-    return replace(source, scenes=scenes)
+    scenes = [replace(scene, split="val" if scene.name in held else "train") for scene in dataset.scenes]
+    return replace(dataset, scenes=scenes)
 
 
 def _placed(scene: Scene) -> _Placed:
@@ -113,7 +113,9 @@ def _by_block(group: Sequence[_Placed], share: float, seed: int) -> list[Scene]:
         return whole
     polygons = np.concatenate(objects)
     centres = polygons.mean(1)
-    direction = np.eye(2)[np.ptp(centres, axis=0).argmax()] * (-1) ** int(fingerprint(seed, group[0].scene.name), 16)
+    longer_axis = np.ptp(centres, axis=0).argmax()
+    sign = -1 if int(fingerprint(seed, group[0].scene.name), 16) % 2 else 1
+    direction = sign * np.eye(2)[longer_axis]
     gap = max(LEAST_GAP, float(np.median(np.ptp(polygons @ direction, axis=1))) / 2)
     cut = np.quantile(centres @ direction, 1 - share)
     corners = np.concatenate([_carry(np.multiply(each.size, _CORNERS), each, group[0]) for each in group])
@@ -151,11 +153,11 @@ def _is_one_ground(group: Sequence[_Placed]) -> bool:
     return all(each.place for each in group) or (of_one_image and all(min(each.size) for each in group))
 
 
-def _carry(points: Floats, source: _Placed, target: _Placed) -> Floats:
+def _carry(points: Floats, origin: _Placed, target: _Placed) -> Floats:
     """From one image's pixels to another's."""
-    if source is target:
+    if origin is target:
         return points
-    if source.place and target.place:
-        return target.place.to_pixels(reproject(source.place.to_lonlat(points), WGS84, target.place.crs))
-    start, end = ((locate_tile(each.scene.name) or ("", 1, 0, 0))[2:] for each in (source, target))
+    if origin.place and target.place:
+        return target.place.to_pixels(reproject(origin.place.to_lonlat(points), WGS84, target.place.crs))
+    start, end = ((locate_tile(each.scene.name) or ("", 1, 0, 0))[2:] for each in (origin, target))
     return np.asarray(points + start - end)

@@ -11,9 +11,9 @@ from PIL import Image
 import tfrsdet
 from data_tools.synthetic import write_scenes
 from tests.support import write
-from tfrsdet.cli.main import build_parser
+from tfrsdet.cli.main import COMMANDS, build_parser
 
-COMMANDS = {
+REQUIRED = {
     "inspect": "a",
     "convert": "a --out b",
     "train": "--data a --out b",
@@ -22,6 +22,10 @@ COMMANDS = {
     "export": "a --out b",
     "predict": "a --out b",
     "merge": "a --out b",
+    "anchors": "a",
+    "features": "a --out b",
+    "stress": "a --model b",
+    "ensemble": "a b --data c --out d",
 }
 
 
@@ -36,9 +40,9 @@ def label_rows(folder):
     return [row for file in folder.rglob("labelTxt/*") for row in file.read_text().splitlines() if ":" not in row]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "demo"])
 def test_a_function_has_its_commands_options_and_defaults(name):
-    options = vars(build_parser().parse_args([name, *COMMANDS[name].split()]))
+    options = vars(build_parser().parse_args([name, *REQUIRED[name].split()]))
     parameters = inspect.signature(getattr(tfrsdet, name)).parameters
     assert options.keys() - {"run", "parser", "json"} <= parameters.keys()
     for key, parameter in parameters.items():
@@ -133,3 +137,11 @@ def test_several_images_each_get_what_they_would_alone(scenes):
     for images in (batch, batch.transpose(0, 3, 1, 2), list(batch), (files[0], Image.open(files[1])), iter(files)):
         assert [found.boxes.tolist() for found in detector.predict(images, 0.05)] == alone
     assert detector.predict([]) == []
+
+
+def test_anchors_stress_and_features(scenes, tmp_path):
+    assert tfrsdet.anchors(scenes, count=2, out=tmp_path / "mine.yaml").boxes == len(label_rows(scenes / "train"))
+    clear, cloudy = tfrsdet.stress(scenes, model="aerial", cover=[0, 1])
+    assert (cloudy.cover, clear.scores.map_voc12) == (1, tfrsdet.evaluate(scenes, model="aerial").map_voc12)
+    with pytest.raises(tfrsdet.InputError, match=r"name a \.png file"):
+        tfrsdet.features(next(scenes.rglob("*.png")), out=tmp_path / "maps.jpg")

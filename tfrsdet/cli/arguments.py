@@ -5,19 +5,15 @@ import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
-
-if TYPE_CHECKING:
-    from data_tools.formats.folder import ReadOptions
 
 Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
-SEARCH_OPTIONS = ("tile", "overlap", "bands", "scale", "flips", "zooms", "step")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 EXPERIMENT_HELP = "an experiment's name, or a YAML file"
 
@@ -26,7 +22,9 @@ def call(function: Callable[..., Value], arguments: argparse.Namespace) -> Value
     """Calls a command's public function, with each option as the keyword of its name."""
     options = {name: value for name, value in vars(arguments).items() if name not in ("run", "parser", "json")}
     if "settings" in options:
-        options["settings"] = settings_of(arguments)
+        from tfrsdet.config.experiment_files import parse_overrides
+
+        options["settings"] = parse_overrides(options["settings"])
     # The parser has checked the options already, and checking them again would slow the quickest commands.
     result: Value = inspect.unwrap(function)(**options)
     return result
@@ -95,13 +93,6 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--area", type=Path, metavar="LAYER", help="map layers: polygons around the labelled ground")
 
 
-def read_options(arguments: argparse.Namespace) -> "ReadOptions":
-    """What ``add_source`` asked for."""
-    from data_tools.formats.folder import ReadOptions
-
-    return ReadOptions(**{name: getattr(arguments, name) for name in ReadOptions.__dataclass_fields__})
-
-
 def add_split(parser: argparse.ArgumentParser) -> None:
     """The scenes to score."""
     parser.add_argument("--split", help="train, val, trainval or test (default: val, or the only split)")
@@ -152,13 +143,6 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change settings, as in train.batch=8",
     )
-
-
-def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    """What ``add_overrides`` asked for."""
-    from tfrsdet.config.experiment_files import parse_overrides
-
-    return parse_overrides(arguments.settings)
 
 
 def add_training(parser: argparse.ArgumentParser, out: str, out_help: str) -> None:

@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import json
 
+import tfrsdet
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -32,24 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import tfrsdet
-    from data_tools.startup import start_tensorflow
-    from tfrsdet.api.datasets import read_dataset, scenes_to_score
-    from tfrsdet.inference.scaling import PredictOptions
-
-    detector = tfrsdet.load(arguments.model, arguments.runtime)
-    options = shared.read_options(arguments)
-    source = read_dataset(arguments.sources, options, arguments.classes)
-    source = scenes_to_score(source, options, arguments.split, detector.info)
-    search = PredictOptions(**{name: getattr(arguments, name) for name in shared.SEARCH_OPTIONS})
-    start_tensorflow()
-    from tfrsdet.studies.stress import under_weather
-
-    rows = [
-        {"cover": cover, "haze": haze, **dataclasses.asdict(under_weather(source, detector, search, cover, haze))}
-        for haze in arguments.haze
-        for cover in arguments.cover
-    ]
+    results = shared.call(tfrsdet.stress, arguments)
+    rows = [{"cover": cover, "haze": haze, **dataclasses.asdict(scores)} for cover, haze, scores in results]
     if arguments.json:
         print(json.dumps({"rows": rows}))
     else:

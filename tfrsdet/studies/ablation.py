@@ -41,7 +41,7 @@ def rows(mfsm: str) -> list[Row]:
     ]
 
 
-def ablate(base: TrainingJob, source: Dataset, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
+def ablate(base: TrainingJob, dataset: Dataset, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
     """Trains and scores every row. RetinaNet is trained with ``seeds`` seeds, to show the noise."""
     experiment = base.experiment()
     if experiment.network.kind != "rotated":
@@ -55,5 +55,5 @@ def ablate(base: TrainingJob, source: Dataset, seeds: int, workers: Workers) -> 
     repeats = [(Row(f"{first.name}-seed{seed + n}", {}, None), seed + n) for n in range(1, seeds)]
     plan = [(first, seed), *repeats, *((row, seed) for row in others)]
     jobs = [base.varied(row.name, {"train.seed": seed, **row.settings()}) for row, seed in plan]
-    trials = run_trials(jobs, source, workers, RETINANET_LOWEST_SCORE)
+    trials = run_trials(jobs, dataset, workers, RETINANET_LOWEST_SCORE)
     return [(row, trial.results.scores()) for (row, _), trial in zip(plan, trials, strict=True)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from data_tools.dataset import Dataset, some_of
+from data_tools.dataset import Dataset, Scene, some_of
 from data_tools.errors import InputError
 from data_tools.files.writing import fingerprint
 from data_tools.parallel import Workers
@@ -21,7 +21,7 @@ from tfrsdet.training.job import TrainingJob
 
 
 class Line(NamedTuple):
-    """One way of answering for all classes, on the scenes that chose nothing. Times are summed over its networks."""
+    """One way of answering for all classes, scored on the reported scenes. Times are summed over its networks."""
 
     name: str
     ap: dict[str, float]
@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The lines, the batch size chosen for each class, and the scenes that chose and that were reported."""
+    """The lines, the batch size chosen for each class, and the scenes that it was selected on and reported on."""
 
     lines: list[Line]
     chosen: dict[str, int]
@@ -40,7 +40,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    base: TrainingJob, source: Dataset, batches: Sequence[int], workers: Workers, beside: Mapping[str, Model]
+    base: TrainingJob, dataset: Dataset, batches: Sequence[int], workers: Workers, beside: Mapping[str, Model]
 ) -> Comparison:
     """Trains every network and saves the mixed model. Each class goes to its single-class network with the best AP.
 
@@ -52,7 +52,7 @@ def compare(
         raise InputError(f"{base.name}: mixed mode is for YOLOv2 and the rotated detector")
     base.refuse_overrides(["train.accumulate", "train.balance"])
     classes = experiment.data.classes or read_manifest(base.records).classes
-    source, choosing = held_out(source.restricted_to(classes))
+    dataset, choosing = held_out(dataset.restricted_to(classes))
     if (base.out / MODEL_FILE).exists() and load_model(base.out).info.network.kind != "mixed":
         raise InputError(f"{base.out}: holds another model, which would be overwritten; choose another --out")
     groups = [classes, *((name,) for name in classes)]
@@ -64,14 +64,14 @@ def compare(
         return base.varied(folder, {"data.classes": groups[group], **settings})
 
     plan = [(group, size) for size in batches for group in range(len(groups))]
-    trials = dict(zip(plan, run_trials([job(*pair) for pair in plan], source, workers), strict=True))
+    trials = dict(zip(plan, run_trials([job(*pair) for pair in plan], dataset, workers), strict=True))
     ap = {pair: _part(trial.results, choosing).scores().map_voc12 for pair, trial in trials.items()}
     chosen = {group: max(batches, key=lambda size: ap[group, size]) for group in range(1, len(groups))}
 
     def mixed(sizes: Mapping[int, int]) -> Trial:
         members = [trials[pair] for pair in sizes.items()]
         return trial_of(
-            mix([each.model for each in members]), source, sum(each.training_seconds or 0 for each in members)
+            mix([each.model for each in members]), dataset, sum(each.training_seconds or 0 for each in members)
         )
 
     named = {f"multi-class, {size}": trials[0, size] for size in batches}
@@ -81,31 +81,35 @@ def compare(
     Model(info, best.model.weights).save(base.out / MODEL_FILE)
 
     for name, model in beside.items():
-        trial = trial_of(model, source, None)
+        trial = trial_of(model, dataset, None)
         named[name] = trial._replace(results=trial.results.made_upright()) if best.results.upright else trial
-    reporting = [index for index in range(len(source.scenes)) if index not in choosing]
+    reporting = [index for index in range(len(dataset.scenes)) if index not in choosing]
     return Comparison(
         [_line(name, trial, choosing, reporting) for name, trial in named.items()],
         {groups[group][0]: size for group, size in chosen.items()},
-        *([source.scenes[index].name for index in part] for part in (choosing, reporting)),
+        *([dataset.scenes[index].name for index in part] for part in (choosing, reporting)),
     )
 
 
-def held_out(source: Dataset) -> tuple[Dataset, list[int]]:
-    """The scenes that were not trained on, and the indices of those that choose: val if there is also a test split.
+def held_out(dataset: Dataset) -> tuple[Dataset, list[int]]:
+    """The scenes that were not trained on, and the indices of those to select on: val, if there is a test split.
 
-    Otherwise val is dealt in two, scene by scene in the order of their rarest classes, so that both halves have each.
+    Otherwise val is halved. Scenes alternate in the order of their rarest classes, so both halves have every class.
     """
-    val = [scene for scene in source.scenes if scene.split == "val"]
-    test = [scene for scene in source.scenes if scene.split == "test"]
+    val = [scene for scene in dataset.scenes if scene.split == "val"]
+    test = [scene for scene in dataset.scenes if scene.split == "test"]
     if not test:
-        holders = {name: sum(name in scene.classes for scene in val) for name in source.classes}
-        val.sort(key=lambda s: (min(((holders[n], n) for n in s.classes), default=(math.inf, "")), fingerprint(s.name)))
+        images_with = {name: sum(name in scene.classes for scene in val) for name in dataset.classes}
+
+        def rarest_class(scene: Scene) -> tuple[float, str]:
+            return min(((images_with[name], name) for name in scene.classes), default=(math.inf, ""))
+
+        val.sort(key=lambda scene: (rarest_class(scene), fingerprint(scene.name)))
         val, test = val[::2], val[1::2]
     for scenes in (val, test):
-        if lacking := [name for name in source.classes if not any(name in scene.classes for scene in scenes)]:
+        if lacking := [name for name in dataset.classes if not any(name in scene.classes for scene in scenes)]:
             raise InputError(f"too few val images have {some_of(lacking)} to choose on some and report on others")
-    return replace(source, scenes=val + test), list(range(len(val)))
+    return replace(dataset, scenes=val + test), list(range(len(val)))
 
 
 def mix(models: Sequence[Model]) -> Model:

@@ -16,7 +16,7 @@ from tfrsdet.training.weather import overcast
 MOST_PIXELS = 100_000_000
 
 
-def under_weather(source: Dataset, detector: Detector, search: PredictOptions, cover: float, haze: float) -> Scores:
+def under_weather(dataset: Dataset, detector: Detector, search: PredictOptions, cover: float, haze: float) -> Scores:
     """Each scene has a cloud of its own, which only grows with ``cover``, so that scores can be compared."""
     with ExitStack() as held:
 
@@ -28,4 +28,4 @@ def under_weather(source: Dataset, detector: Detector, search: PredictOptions, c
             veiled.pixel_size = raster.pixel_size
             return veiled
 
-        return model_results(source, detector, search, veil).scores()
+        return model_results(dataset, detector, search, veil).scores()

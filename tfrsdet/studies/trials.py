@@ -42,34 +42,34 @@ def study_workers(count: int | None) -> Workers:
 
 
 def run_trials(
-    jobs: Sequence[TrainingJob], source: Dataset, workers: Workers, floor: float = LOWEST_SCORE
+    jobs: Sequence[TrainingJob], dataset: Dataset, workers: Workers, floor: float = LOWEST_SCORE
 ) -> list[Trial]:
     """A trial for each job, in order. A run that is finished is only scored."""
     for job in jobs:
         job.prepared()  # A wrong setting is to fail now, not after hours.
-    if not all(scene.image for scene in source.scenes):
-        raise InputError(source.notes.missing_images())
+    if not all(scene.image for scene in dataset.scenes):
+        raise InputError(dataset.notes.missing_images())
     if workers.count > 1:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, core_count() // workers.count)))
-    outcomes = dict(workers.run(partial(_run, source, floor), jobs))
+    outcomes = dict(workers.run(partial(_run, dataset, floor), jobs))
     failures = {str(outcome): outcome for outcome in outcomes.values() if isinstance(outcome, InputError)}
     raise_all(list(failures.values()), "The other runs are kept.")
     return [outcome for job in jobs if isinstance(outcome := outcomes[job], Trial)]
 
 
-def trial_of(model: Model, source: Dataset, training_seconds: float | None, floor: float = LOWEST_SCORE) -> Trial:
-    """Searches a source in TensorFlow, because converting each of many models would take longer than it saves."""
+def trial_of(model: Model, dataset: Dataset, training_seconds: float | None, floor: float = LOWEST_SCORE) -> Trial:
+    """Searches a data set in TensorFlow, because converting each of many models would take longer than it saves."""
     detector = detector_of(model, "tensorflow")
-    detector.predict(source.scenes[0].image or Path())
+    detector.predict(dataset.scenes[0].image or Path())
     start = time.perf_counter()
-    results = model_results(source, detector, PredictOptions(), floor=floor)
-    trial = Trial(model, results, training_seconds, (time.perf_counter() - start) / len(source.scenes))
+    results = model_results(dataset, detector, PredictOptions(), floor=floor)
+    trial = Trial(model, results, training_seconds, (time.perf_counter() - start) / len(dataset.scenes))
     del detector
     gc.collect()  # Or each trial's network would stay on the device.
     return trial
 
 
-def _run(source: Dataset, floor: float, job: TrainingJob) -> Trial:
+def _run(dataset: Dataset, floor: float, job: TrainingJob) -> Trial:
     logger.info(f"\n{job.out.name}")
     clock, checkpoint = job.out / STATE_FOLDER / "seconds", RunFolder(job.out).checkpoint
     seconds, start = float(read_text(clock)) if clock.exists() else 0.0, time.time()
@@ -79,4 +79,4 @@ def _run(source: Dataset, floor: float, job: TrainingJob) -> Trial:
         if checkpoint.exists() and checkpoint.stat().st_mtime > start:
             seconds += checkpoint.stat().st_mtime - start
             write_text(clock, str(seconds))
-    return trial_of(load_model(job.out), source, seconds, floor)
+    return trial_of(load_model(job.out), dataset, seconds, floor)
