@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 from rasterio.io import DatasetReader
 
 _TAG = 274
+# Two threads that silenced warnings at once could leave them silenced.
+_SILENCING = threading.Lock()
 
 
 class Orientation(NamedTuple):
@@ -43,7 +46,8 @@ def read_orientation(file: DatasetReader) -> Orientation | None:
     if file.driver == "JPEG":
         return _BY_TAG.get(file.tags().get("EXIF_Orientation"))
     if file.driver in ("GTiff", "PNG", "WEBP") and os.path.isfile(file.name):  # noqa: PTH113 - It may be a long URL.
-        with suppress(SyntaxError, OSError, ValueError, struct.error), warnings.catch_warnings(action="ignore"):
+        damage = SyntaxError, OSError, ValueError, struct.error
+        with suppress(*damage), _SILENCING, warnings.catch_warnings(action="ignore"):
             return _BY_TAG.get(str(_read_tag(file.name, file.driver)))
     return None
 

@@ -33,6 +33,8 @@ from data_tools.raster.rendering import Renderer, alpha_band, joined
 
 # Up to this factor, bilinear shrinking uses nearly every pixel, and is eight times as fast as averaging.
 MILD_SHRINKING = 2.25
+# From there to this factor, a 3 x 3 blur first makes it nearly the same as averaging, in a sixth of the time.
+_BLURRED_SHRINKING = 2.75
 
 ImageSource: TypeAlias = str | os.PathLike[str] | Url | NDArray[Any] | Image.Image | DatasetReader
 
@@ -114,7 +116,7 @@ class Raster:
         """
         left, top, right, bottom = bounds = bounds or (0, 0, *size)
         if self._photo is not None and size[0] * size[1] <= photos.PHOTO_PIXELS:
-            yield resize(self.read(), size, bilinear_up_to=1)[top:bottom, left:right]
+            yield _averaged(self.read(), size)[top:bottom, left:right]
         elif self._orientation:
             with Raster(self.read()) as upright:
                 yield from upright.strips(size, bounds)
@@ -215,3 +217,12 @@ def resize(pixels: Pixels, size: tuple[int, int], bilinear_up_to: float = MILD_S
         return pixels
     by_area = max(pixels.shape[:2]) > bilinear_up_to * max(size)
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if by_area else cv2.INTER_LINEAR))
+
+
+def _averaged(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """Resamples to (width, height), as GDAL does for the rasters that it reads in strips."""
+    factors = np.divide(pixels.shape[1::-1], size)
+    if ((factors > MILD_SHRINKING) & (factors < _BLURRED_SHRINKING)).all():
+        blurred = cv2.GaussianBlur(pixels, (3, 3), 0, borderType=cv2.BORDER_REPLICATE)
+        return resize(np.asarray(blurred), size, bilinear_up_to=np.inf)
+    return resize(pixels, size, bilinear_up_to=1)

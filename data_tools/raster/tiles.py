@@ -1,5 +1,6 @@
 """The one tile grid, for pixels and for objects."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from data_tools.boxes import Floats, Ints, Pixels, Shapes, enclose, from_polygon
 from data_tools.raster.input_spec import WHOLE_ABOVE
 from data_tools.raster.opening import check_size
 from data_tools.raster.reading import Raster
+
+# An even grid adds a tile to a row once it lacks more than 1 - _ROUNDED_UP of one. A long row has little to gain.
+_ROUNDED_UP, _MOST_EVENED, _SIDE_STEP = 0.4, 8, 32
 
 
 class Tile(NamedTuple):
@@ -32,12 +36,14 @@ class Grid:
     """Overlapping tiles over a scene scaled to ``size``, (width, height).
 
     As in the devkit, the last tile of a row or column is moved back to end at the edge. A scene smaller than a tile
-    gives a smaller tile.
+    gives a smaller tile. If the grid is ``even``, the tiles of a short row or column grow or shrink to fit it instead,
+    so that they overlap no more than they must.
     """
 
     size: tuple[int, int]
     tile: int
     overlap: int
+    even: bool = False
 
     @classmethod
     def over(cls, raster: Raster, scale: ArrayLike, tile: int, overlap: int) -> "Grid":
@@ -49,18 +55,27 @@ class Grid:
     def __len__(self) -> int:
         return len(self.starts(0)) * len(self.starts(1))
 
+    def side(self, axis: int) -> int:
+        """The width (0) or height (1) of every tile."""
+        length = self.size[axis]
+        count = max(1, int((length - self.overlap) / (self.tile - self.overlap) + _ROUNDED_UP))
+        if not self.even or count > _MOST_EVENED:
+            return min(self.tile, length)
+        needed = (length + (count - 1) * self.overlap) / count
+        return min(math.ceil(needed / _SIDE_STEP) * _SIDE_STEP, length)
+
     def starts(self, axis: int) -> list[int]:
         """Where tiles begin along x (0) or y (1)."""
-        last = max(self.size[axis] - self.tile, 0)
-        return [*range(0, last, self.tile - self.overlap), last]
+        last = self.size[axis] - self.side(axis)
+        return [*range(0, last, self.side(axis) - self.overlap), last] if last else [0]
 
     def shape(self) -> tuple[int, int]:
         """The height and width of every tile."""
-        return min(self.tile, self.size[1]), min(self.tile, self.size[0])
+        return self.side(1), self.side(0)
 
     def window(self, x: int, y: int) -> Floats:
         """(left, top, right, bottom) of the tile at (x, y)."""
-        return np.array([x, y, min(x + self.tile, self.size[0]), min(y + self.tile, self.size[1])], np.float64)
+        return np.array([x, y, min(x + self.side(0), self.size[0]), min(y + self.side(1), self.size[1])], np.float64)
 
     def cut(self, raster: Raster) -> Iterator[Tile]:
         """The raster's tiles, row by row. It is read once, and only the rows under one row of tiles are held.
@@ -71,13 +86,13 @@ class Grid:
         held: list[tuple[int, Pixels]] = []
         rows_read = 0
         for y in self.starts(1):
-            bottom = min(y + self.tile, self.size[1])
+            bottom = y + self.side(1)
             held = [(top, strip) for top, strip in held if top + len(strip) > y]
             while rows_read < bottom:
                 held.append((rows_read, next(strips)))
                 rows_read += len(held[-1][1])
             for x in self.starts(0):
-                parts = [strip[max(y - top, 0) : bottom - top, x : x + self.tile] for top, strip in held]
+                parts = [strip[max(y - top, 0) : bottom - top, x : x + self.side(0)] for top, strip in held]
                 yield Tile(x, y, np.concatenate(parts) if len(parts) > 1 else parts[0])
 
 

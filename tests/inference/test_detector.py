@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from rasterio.transform import from_origin
@@ -9,8 +11,9 @@ from data_tools.synthetic import CLASSES, draw_scene
 from tests.support import UTM, write_raster
 from tfrsdet.config.settings import PredictSettings, RotatedSettings
 from tfrsdet.evaluation.scores import score
+from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
-from tfrsdet.model_file import ModelInfo
+from tfrsdet.model_file import Model, ModelInfo
 
 PIXELS, SCENE = draw_scene(5000, 700, 500)
 RESIZING = ModelInfo(
@@ -84,6 +87,34 @@ def test_only_a_scene_outside_the_models_range_of_resolutions_is_resampled(tmp_p
         )
     assert [grid.size[0] for grid in grids] == [side, 0.4 * side]
     assert (grids[0].tile, grids[0].overlap, alone) == (64, 8, grids[:1])
+
+
+def test_even_tiles_find_what_the_plain_grid_finds(detector):
+    predict = PredictSettings(tile=256, overlap=64)
+    even = Detector(Model(detector.info.model_copy(update={"predict": predict}), detector.model.weights))
+    with Raster(PIXELS) as raster:
+        assert plan_grids(raster, even.info, PredictOptions())[0].shape() == (288, 288)
+        assert plan_grids(raster, even.info, PredictOptions(tile=256))[0].shape() == (256, 256)
+    assert ap(even.predict(PIXELS, 0.01)) > ap(even.predict(PIXELS, 0.01, tile=256)) - 0.02
+
+
+def test_scenes_in_threads_give_what_they_give_one_by_one(detector, tmp_path, monkeypatch):
+    sides = (90, 150, 200, 256, 300, 500)
+    paths = [write_raster(tmp_path / f"{side}.png", PIXELS[:side, -side:], "PNG") for side in sides]
+    monkeypatch.setattr("tfrsdet.inference.detector.SMALL_FILE_BYTES", paths[-2].stat().st_size)
+    in_main_thread = {}
+
+    def work(path):
+        in_main_thread[path] = threading.current_thread() is threading.main_thread()
+        return detector.predict(path, 0.01)
+
+    found = dict(detector.each_scene(work, [*paths, tmp_path / "missing.png"], lambda path: path))
+    assert isinstance(found[tmp_path / "missing.png"], tfrsdet.InputError)
+    assert [in_main_thread[path] for path in paths] == [False] * 5 + [True]
+    for path in paths:
+        alone = detector.predict(path, 0.01)
+        np.testing.assert_array_equal(found[path].polygons, alone.polygons)
+        np.testing.assert_array_equal(found[path].scores, alone.scores)
 
 
 def test_a_file_and_its_array_give_the_same_boxes(detector, tmp_path):

@@ -56,8 +56,10 @@ def assert_alike(fast, plain):
     np.testing.assert_allclose(fast.scores, plain.scores, atol=1e-3)
 
 
-@pytest.mark.parametrize("size", [(200, 200), (200, 150), (1500, 210)], ids=["fixed", "any shape", "many"])
-def test_each_way_of_compiling_gives_tensorflows_answer(demo, size):
+@pytest.mark.parametrize("pixels", [0, 10**9], ids=["fixed", "any shape"])
+@pytest.mark.parametrize("size", [(200, 150), (1500, 210)], ids=["one", "many"])
+def test_each_way_of_compiling_gives_tensorflows_answer(demo, monkeypatch, size, pixels):
+    monkeypatch.setattr("tfrsdet.inference.runtimes.openvino_runtime.MANY_PIXELS", pixels)
     search = {"tile": 128, "overlap": 64, "flips": True} if size[0] > 256 else {}
     fast, plain = (
         tfrsdet.load(demo / "run", name).predict(PIXELS[: size[1], : size[0]], 0.3, **search)

@@ -34,7 +34,7 @@ def model_results(
     """For the classes that both the model and the labels have. A model of upright boxes gets upright labels.
 
     Args:
-        alter: Changes the image of the scene with an index before it is searched.
+        alter: Changes the image of the scene with an index before it is searched. Scenes then come one at a time.
         floor: The lowest score to keep.
     """
     known = {class_key(name) for name in detector.classes}
@@ -62,12 +62,16 @@ def model_results(
             pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
         return replace(found, class_map=None)
 
-    outcomes = dict(Workers().run(detect, range(len(source.scenes))))
+    indices = range(len(source.scenes))
+    if alter:
+        outcomes = dict(Workers().run(detect, indices))
+    else:
+        outcomes = dict(sorted(detector.each_scene(detect, indices, lambda index: source.scenes[index].image)))
     raise_all([outcome for outcome in outcomes.values() if isinstance(outcome, InputError)], "Nothing was scored.")
     if seen:
         logger.warning(
             f"{len(seen)} of these {len(source.scenes)} images look like ones that the model was trained on, "
-            f"so its scores may be too good: {some_of(seen)}"
+            f"so its scores may be too good: {some_of(sorted(seen))}"
         )
     found = {index: outcome for index, outcome in outcomes.items() if isinstance(outcome, Detections)}
     results = Results(source.scenes, found, classes, pixels if pixels.any() else None, len(seen))

@@ -208,9 +208,12 @@ def _predict(
 
     if len(waiting) < len(jobs):
         logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
-    failures = {
-        job.name: result for job, result in workers.run(SceneJob.run, waiting) if isinstance(result, InputError)
-    }
+    if workers.count == 1 and not workers.scheduler:
+        outcomes = _detector(request).each_scene(SceneJob.run, waiting, lambda job: job.image)
+    else:
+        outcomes = workers.run(SceneJob.run, waiting)
+    errors = {job.name: result for job, result in outcomes if isinstance(result, InputError)}
+    failures = {job.name: errors[job.name] for job in waiting if job.name in errors}
 
     # Only the task files cover earlier runs' scenes too.
     names = sorted(folder.index.scenes) if task_numbers else [job.name for job in jobs]

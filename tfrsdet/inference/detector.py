@@ -3,11 +3,12 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle
+from itertools import compress, cycle
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from data_tools.boxes import Floats, Pixels, front_first, to_polygons
 from data_tools.detections import Detections
 from data_tools.errors import InputError
-from data_tools.parallel import read_ahead
+from data_tools.parallel import Job, Result, Workers, core_count, read_ahead
 from data_tools.progress import progress
 from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid, Tile
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from tfrsdet.models.network import Network
 
 Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
+# A larger file keeps the cores busy by itself, and in a thread it would hold up Ctrl-C.
+SMALL_FILE_BYTES, MOST_THREADS = 8_000_000, 8
 
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 
@@ -113,6 +116,25 @@ class Detector:
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 
+    def each_scene(
+        self, work: Callable[[Job], Result], jobs: Sequence[Job], image_of: Callable[[Job], object]
+    ) -> Iterator[tuple[Job, Result | InputError]]:
+        """As ``Workers.run``, for work that searches one image with this detector.
+
+        Small files are searched in threads, so that one is read or written while the network has another.
+        """
+        threaded = self.runtime != "tensorflow" and self.info.network.kind != "scan"
+        is_small = [threaded and _is_small_file(image_of(job)) for job in jobs]
+        if sum(is_small) > 1:
+            threads = Workers(min(core_count() + 1, MOST_THREADS), threads=True)
+            self._runtime.shared = True
+            try:
+                yield from threads.run(work, list(compress(jobs, is_small)))
+            finally:
+                self._runtime.shared = False
+            jobs = [job for job, small in zip(jobs, is_small, strict=True) if not small]
+        yield from Workers().run(work, jobs)
+
     def by_tile(
         self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool = False
     ) -> Iterator[TileDetections]:
@@ -180,3 +202,10 @@ def _are_several(images: object) -> bool:
     if isinstance(images, list | tuple):
         return not any(isinstance(each, list | tuple) for each in images)
     return isinstance(images, Iterator) or len(getattr(images, "shape", ())) == 4
+
+
+def _is_small_file(image: object) -> bool:
+    """A virtual raster is a small file, but may stand for any number of large ones."""
+    if not isinstance(image, Path) or image.suffix.lower() == ".vrt":
+        return False
+    return image.is_file() and image.stat().st_size <= SMALL_FILE_BYTES

@@ -100,7 +100,10 @@ def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions) -> list[
     else:
         scale = info.scale * raster.square_scale()
     grids = [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.all_zooms(info)]
-    return grids if search.tile else [_undivided(grid) for grid in grids]
+    if search.tile:
+        return grids
+    # A model that names a tile to search with is not bound to the size that it was trained on.
+    return [replace(grid, even=True) if info.predict.tile else _undivided(grid) for grid in grids]
 
 
 def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixels:
@@ -108,7 +111,7 @@ def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixe
     grids = plan_grids(raster, info, search)
     if grids is None:
         return resize(raster.read(), fitted_size(raster.size, info.framing.size))
-    width, height = (min(side, grids[0].tile) for side in grids[0].size)
+    height, width = grids[0].shape()
     margins: Floats = np.multiply(raster.size, 1 - np.divide((width, height), grids[0].size)) / 2
     return raster.part(np.concatenate([margins, raster.size - margins]), (width, height))
 

@@ -23,6 +23,7 @@ from tfrsdet.model_file import Model, load_model, shipped_models
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing it would otherwise report to Intel.
 
 import openvino
+import openvino.opset13 as ops
 import openvino.passes
 
 # Raise this when a network of the same settings comes to compute something else, so that no stored graph is reused.
@@ -30,12 +31,13 @@ GRAPH_VERSION = 2
 
 _SHIPPED = Path(str(resources.files("tfrsdet") / "weights"))
 _PARTS = ("graph.xml", "graph.bin")
+_CHANNELS_FIRST, _CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 core = openvino.Core()
 
 
 def with_weights(model: Model, step: int) -> openvino.Model:
-    """The function of (images, lowest score), with batch norm folded into the kernels."""
+    """The function of (an image's planes, lowest score), with batch norm folded into the kernels."""
     graph = _graph(model, step)
     for parameter, path in zip(graph.get_parameters()[2:], sorted(model.weights), strict=True):
         parameter.output(0).replace(openvino.op.Constant(model.weights[path].astype(np.float32)).output(0))
@@ -43,6 +45,7 @@ def with_weights(model: Model, step: int) -> openvino.Model:
     passes = openvino.passes.Manager()
     passes.register_pass(openvino.passes.ConstantFolding())
     passes.run_passes(graph)
+    _take_planes(graph)
     return graph
 
 
@@ -92,14 +95,42 @@ def _converted(model: Model, step: int) -> bytes:
 
 def _cancel_transposes(graph: openvino.Model) -> None:
     """Where a feature map has two users, the converter takes it to TensorFlow's layout and straight back."""
-
-    def order(node: openvino.Node) -> list[int]:
-        constant = node.get_type_name() == "Transpose" and node.input_value(1).get_node()
-        return list(constant.get_vector()) if constant and constant.get_type_name() == "Constant" else []
-
     for node in graph.get_ops():
-        if order(node) == [0, 3, 1, 2] and order(earlier := node.input_value(0).get_node()) == [0, 2, 3, 1]:
+        if _order(node) == _CHANNELS_FIRST and _order(earlier := node.input_value(0).get_node()) == _CHANNELS_LAST:
             node.output(0).replace(earlier.input_value(0))
+
+
+def _take_planes(graph: openvino.Model) -> None:
+    """Makes the input one image of [1, 3, height, width]. OpenCV splits it ten times as fast as the graph would."""
+    planes = ops.parameter([1, 3, -1, -1], np.uint8)
+    graph.replace_parameter(0, planes)
+    for user in planes.output(0).get_target_inputs():
+        node = user.get_node()
+        if node.get_type_name() == "ShapeOf":
+            shape = ops.gather(ops.shape_of(planes, node.get_element_type()), _CHANNELS_LAST, 0)
+            node.output(0).replace(shape.output(0))
+        elif _order(node) == _CHANNELS_FIRST:
+            node.output(0).replace(planes.output(0))
+        else:
+            user.replace_source_output(ops.transpose(planes, _CHANNELS_LAST).output(0))
+    graph.validate_nodes_and_infer_types()
+
+
+def for_any_shape(graph: openvino.Model) -> None:
+    """Flattens the feature maps by the one order of transpose that is fast while their shapes are left open."""
+    for node in graph.get_ops():
+        if _order(node) == _CHANNELS_LAST and (channels := node.get_output_partial_shape(0)[3]).is_static:
+            users = {user.get_node().get_type_name() for user in node.output(0).get_target_inputs()}
+            if users == {"Reshape"}:
+                row = ops.reshape(node.input_value(0), [1, channels.get_length(), 1, -1], False)
+                node.output(0).replace(ops.transpose(row, _CHANNELS_FIRST).output(0))
+    graph.validate_nodes_and_infer_types()
+
+
+def _order(node: openvino.Node) -> list[int]:
+    """The axes of a transpose, and none for any other node."""
+    constant = node.get_type_name() == "Transpose" and node.input_value(1).get_node()
+    return list(constant.get_vector()) if constant and constant.get_type_name() == "Constant" else []
 
 
 def _unpacked(content: bytes) -> openvino.Model:

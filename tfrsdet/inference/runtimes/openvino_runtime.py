@@ -1,5 +1,6 @@
 """Runs a model's graph on a CPU with OpenVINO."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -10,14 +11,15 @@ import numpy as np
 
 from data_tools.boxes import Pixels
 from data_tools.raster.input_spec import PAD_VALUE
-from tfrsdet.inference.runtimes.openvino_graphs import core, with_weights
+from tfrsdet.inference.runtimes.openvino_graphs import core, for_any_shape, with_weights
 from tfrsdet.inference.runtimes.outputs import Answer, split_answer
 from tfrsdet.model_file import Model
 
-# Compiled for one shape, a light network runs in half the time. A heavy one gains little, at much memory.
+# Compiled for one shape, a light network saves a seventh of its time, or more on a small image. A heavy one gains
+# little, at much memory.
 LIGHT_WEIGHTS, SHAPES_KEPT = 8_000_000, 16
-# From this many images, a shape is worth compiling even if it never comes again, and each core gets images of its own.
-MANY_IMAGES = 32
+# From this many images, each core gets images of its own. From this many pixels, their shape is worth compiling.
+MANY_IMAGES, MANY_PIXELS = 16, 50_000_000
 
 
 class OpenVinoRuntime:
@@ -29,20 +31,20 @@ class OpenVinoRuntime:
         self._info, self._graph = model.info, with_weights(model, step)
         self._light = sum(value.size for value in model.weights.values()) < LIGHT_WEIGHTS
         self._compiled = lru_cache(SHAPES_KEPT if self._light else 2)(self._compile)
+        self.shared, self._compiling = False, threading.Lock()
 
     def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
         """See ``Runtime``."""
-        fixed = self._fixed_shape(shape, count)
-        compiled, at_once = self._compiled(fixed, self._light and bool(fixed) and count >= MANY_IMAGES)
-        below, right = (fixed[0] - shape[0], fixed[1] - shape[1]) if fixed else (0, 0)
+        fixed, side_by_side = self._fixed_shape(shape, count), self._light and (self.shared or count >= MANY_IMAGES)
+        with self._compiling:
+            compiled, at_once = self._compiled(fixed, side_by_side)
         running: deque[Any] = deque()
         try:
             for image in images:
-                padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3)
                 running.append(request := compiled.create_infer_request())
-                inputs = [padded[None], np.array(min_score, np.float32)]
+                inputs = [_planes(image, fixed or shape), np.array(min_score, np.float32)]
                 # A lone image is done before another thread would have woken.
-                (request.infer if count == 1 else request.start_async)(inputs, share_inputs=True)
+                (request.start_async if side_by_side or count > 1 else request.infer)(inputs, share_inputs=True)
                 if len(running) > at_once:
                     yield _answer(running.popleft())
             while running:
@@ -52,26 +54,40 @@ class OpenVinoRuntime:
                 request.wait()
 
     def _fixed_shape(self, shape: tuple[int, int], count: int) -> tuple[int, int] | None:
-        """The padded shape, if it is one of the few that keep coming: a whole tile, or an image resized to fit."""
+        """The padded shape, if it keeps coming: that of a large scene's tiles, or of an image resized to fit."""
         framing = self._info.framing
-        recurs = shape[0] == shape[1] or (framing.mode == "resize" and max(shape) == framing.size)
-        wanted = (recurs or count >= MANY_IMAGES) if self._light else shape == (framing.size, framing.size)
+        if self._light:
+            resized = framing.mode == "resize" and max(shape) == framing.size
+            wanted = resized or count * shape[0] * shape[1] >= MANY_PIXELS
+        else:
+            wanted = shape == (framing.size, framing.size)
         if not wanted or self._info.network.kind == "scan":
             return None
         return shape[0] + self._info.margins(shape[0]), shape[1] + self._info.margins(shape[1])
 
-    def _compile(self, shape: tuple[int, int] | None, many: bool) -> tuple[Any, int]:
+    def _compile(self, shape: tuple[int, int] | None, side_by_side: bool) -> tuple[Any, int]:
         graph = self._graph.clone()
         if shape:
-            graph.reshape({0: [1, *shape, 3]})
+            graph.reshape({0: [1, 3, *shape]})
+        else:
+            for_any_shape(graph)
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if self._half else "f32",
-            "PERFORMANCE_HINT": "THROUGHPUT" if many else "LATENCY",
+            "PERFORMANCE_HINT": "THROUGHPUT" if side_by_side else "LATENCY",
             # Pinned threads would fight with the thread that reads ahead, and with other workers.
             "ENABLE_CPU_PINNING": False,
         }
         compiled = core.compile_model(graph, "CPU", options)
         return compiled, 2 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+
+
+def _planes(image: Pixels, shape: tuple[int, int]) -> Pixels:
+    """[height, width, 3] -> [1, 3, *shape], padded below and to the right."""
+    height, width = image.shape[:2]
+    planes = np.empty((3, *shape), np.uint8)
+    planes[:, height:] = planes[:, :, width:] = PAD_VALUE
+    cv2.split(image, list(planes[:, :height, :width]))
+    return planes[None]
 
 
 def _answer(request: Any) -> Answer:

@@ -17,9 +17,14 @@ logger = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):
-    """A model ready to run. How it is run depends only on the arguments, so a rerun gives the very same answer."""
+    """A model ready to run. How it is run depends only on the arguments, so a rerun gives the very same answer.
+
+    Attributes:
+        shared: Set while several threads use it. Each image then leaves the other cores to the other threads' images.
+    """
 
     device: str
+    shared: bool
 
     def each(self, images: Iterable[Pixels], shape: tuple[int, int], count: int, min_score: float) -> Iterator[Answer]:
         """The answer for each of about ``count`` RGB images of one (height, width), in order."""

@@ -22,6 +22,8 @@ XLA_FROM_IMAGES, XLA_DEVICE = 500, "GPU"
 class TensorFlowRuntime:
     """On a GPU if TensorFlow has one, in float32."""
 
+    shared = False
+
     def __init__(self, model: Model, step: int) -> None:
         gpu = start_gpu()
         self.device = f"{gpu.name if gpu else 'CPU'}, with TensorFlow in float32"
