@@ -1,13 +1,31 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Sequence
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 # The exit status after Ctrl-C.
 INTERRUPTED = 130
 
+_BAD_PATH = {
+    *(errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG),
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ELOOP),
+}
+
 
 class InputError(ValueError):
     """A file, folder or setting cannot be used. The message names it and says why."""
+
+
+@contextmanager
+def refusing_bad_paths() -> Iterator[None]:
+    """Makes a path that cannot be used an ``InputError``. Other errors of the system, such as a full disk, pass."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _BAD_PATH or not error.filename:
+            raise
+        raise InputError(f"{error.filename}: {error.strerror}") from None
 
 
 def raise_all(errors: Sequence[InputError], outcome: str) -> None:

@@ -17,7 +17,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from data_tools import limits
-from data_tools.errors import InputError
+from data_tools.errors import InputError, refusing_bad_paths
 from data_tools.files.texts import read_text
 from data_tools.files.writing import write_bytes
 from data_tools.raster.input_spec import InputSpec
@@ -151,6 +151,8 @@ def shipped_models() -> dict[str, Path]:
 
 def locate_model(name: str | os.PathLike[str]) -> Path:
     """The model file, or SavedModel folder, that a shipped name or a path stands for."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"expected a model's name or path, but got {type(name).__name__}")
     shipped, path = shipped_models(), Path(name).absolute()
     found = next((file for file in (path, path / MODEL_FILE) if file.is_file()), None)
     found = found or (path if (path / SAVEDMODEL_INFO).is_file() else None)
@@ -165,6 +167,7 @@ def locate_model(name: str | os.PathLike[str]) -> Path:
     return found
 
 
+@refusing_bad_paths()
 def load_model(name: str | os.PathLike[str]) -> Model:
     """Reads a shipped model, a run folder, a model file or one of our SavedModels."""
     path = locate_model(name)

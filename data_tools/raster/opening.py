@@ -200,7 +200,10 @@ def in_memory(bands: NDArray[Any]) -> DatasetWriter:
 def array_of(image: object) -> NDArray[Any]:
     """Anything like an array as one. A PIL image is turned as its file would be."""
     if not isinstance(image, Image.Image):
-        return np.asanyarray(image)
+        try:
+            return np.asanyarray(image)
+        except ValueError:
+            raise InputError("expected an image, but got rows of different lengths") from None
     try:
         shown = ImageOps.exif_transpose(image)
     except (OSError, ValueError) as error:

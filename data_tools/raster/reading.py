@@ -22,6 +22,7 @@ from rasterio.windows import Window
 
 from data_tools import limits
 from data_tools.boxes import Floats, Pixels
+from data_tools.errors import refusing_bad_paths
 from data_tools.files.urls import Url, hide_secrets, hide_secrets_in_logs, path_or_url, patience
 from data_tools.raster import opening, photos
 from data_tools.raster.bands import choose_bands
@@ -155,6 +156,7 @@ class Raster:
             alpha = self._file.read(band)
         return np.asarray((self._orientation.apply(alpha) if self._orientation else alpha) / max(alpha.max(), 1))
 
+    @refusing_bad_paths()
     def _open(self, source: ImageSource) -> DatasetReader:
         """Also names the raster, and decides whether GDAL may use the network for it."""
         if isinstance(source, DatasetReader | DatasetWriter | WarpedVRT):

@@ -62,7 +62,9 @@ def test_importing_is_light_and_the_version_is_one(capsys):
 def test_inspect_and_convert_count_what_the_files_hold(scenes, tmp_path):
     ships = sum("ship" in row for row in label_rows(scenes))
     assert tfrsdet.inspect(str(scenes), rename={"ship": "boat"}, classes="boat").objects == {"boat": ships}
-    records = tfrsdet.convert([scenes], out=tmp_path / "records", tile=256, settings={"data.classes": ["ship"]})
+    records = tfrsdet.convert(
+        scenes.parent.glob(scenes.name), out=tmp_path / "records", tile=256, settings={"data.classes": ["ship"]}
+    )
     assert (records.classes, records.samples) == (("ship",), {"train": 3, "val": 2})
     assert sum(records.objects.values()) == ships
 
@@ -113,6 +115,8 @@ def test_merge_and_export(tmp_path):
         ("export", ["ships"], {"out": "file/m.safetensors"}, "file.*: (Not a directory|File exists)"),
         ("predict", ["."], {"out": "out", "format": "shp"}, "unknown format 'shp'"),
         ("predict", ["a\0"], {"out": "out"}, "expected a path"),
+        ("load", [None], {}, "expected a model's name or path"),
+        ("load", ["x" * 300], {}, "xxx: File name too long"),
         ("merge", ["x" * 300], {"out": "out"}, "xxx: "),
     ],
 )
@@ -137,6 +141,9 @@ def test_several_images_each_get_what_they_would_alone(scenes):
     for images in (batch, batch.transpose(0, 3, 1, 2), list(batch), (files[0], Image.open(files[1])), iter(files)):
         assert [found.boxes.tolist() for found in detector.predict(images, 0.05)] == alone
     assert detector.predict([]) == []
+    for wrong, message in (("x" * 300, "File name too long"), ([[1], [1, 2]], "rows of different lengths")):
+        with pytest.raises(tfrsdet.InputError, match=message):
+            detector.predict(wrong)
 
 
 def test_anchors_stress_and_features(scenes, tmp_path):

@@ -1,27 +1,20 @@
 """The types of the public functions' arguments, and the check that turns a wrong one into an ``InputError``."""
 
-import errno
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
 
 from annotated_types import Ge, Interval, MinLen
 
-from data_tools.errors import InputError
+from data_tools.errors import InputError, refusing_bad_paths
 from data_tools.files.urls import hide_secrets, is_url
 from data_tools.limits import LARGEST_TILE
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-# These mean that a path was badly chosen. Any other error of the system, such as a full disk, stays an OSError.
-_BAD_PATH = {
-    *(errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG),
-    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ELOOP),
-}
 
 
 def _path(value: object) -> str | Path:
@@ -71,16 +64,19 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
         shown = hide_secrets if any(isinstance(item, str) and is_url(item) for item in given) else str
         try:
             bound = _validated(function, signature, args, kwargs)
-            return function(*bound.args, **bound.kwargs)
+            with refusing_bad_paths():
+                return function(*bound.args, **bound.kwargs)
         except InputError as error:
             error.args = (shown(str(error)),)
             raise
-        except OSError as error:
-            if error.errno not in _BAD_PATH or not error.filename:
-                raise
-            raise InputError(shown(f"{error.filename}: {error.strerror}")) from None
 
     return call
+
+
+def _brief(value: object) -> str:
+    """A value for a message. Secrets are hidden first, because half of a URL would not be recognised."""
+    text = hide_secrets(" ".join(repr(value).split()))
+    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _items(value: object) -> Sequence[object]:
@@ -103,9 +99,10 @@ def _validated(
     for name, value in bound.arguments.items():
         if value is signature.parameters[name].default:
             continue
+        given = list(value) if isinstance(value, Iterator | Set) else value  # Such as what Path.glob returns.
         try:
-            bound.arguments[name] = pydantic.TypeAdapter(hints[name], config=config).validate_python(value)
+            bound.arguments[name] = pydantic.TypeAdapter(hints[name], config=config).validate_python(given)
         except pydantic.ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise InputError(f"{name}={value!r}: {reason}") from None
+            raise InputError(f"{name}={_brief(given)}: {reason}") from None
     return bound
