@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -46,6 +47,8 @@ class Scene:
         ignored: [m, 4, 2] regions, such as crowds, that are neither objects nor background.
         labelled: The ``class_key`` of each class that its data set labels, or None for all. Objects of other classes
             may be in the image without a label.
+        image_id: In COCO labels.
+        class_ids: The class of each id in COCO labels, or of each number in YOLO's, before any renaming.
     """
 
     name: str
@@ -63,6 +66,8 @@ class Scene:
     fronts: Bools | None = None
     ignored: Floats = field(default_factory=lambda: np.empty((0, 4, 2)))
     labelled: frozenset[str] | None = None
+    image_id: int | str | None = None
+    class_ids: Mapping[Any, str] = field(default_factory=dict)
 
     @property
     def headings(self) -> Floats:
@@ -101,6 +106,27 @@ class Notes(defaultdict[str, list[str]]):
         return f"the labels' images are missing: {some_of(self[MISSING_IMAGES])}; give their folder with --images"
 
 
+class Renaming:
+    """Old class names and their new ones, however either is spelt."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self._new_names: dict[str, str] = {}
+        for old, new in pairs:
+            check_class_name(new, "--rename")
+            if self._new_names.setdefault(class_key(old), new) != new:
+                raise InputError(f"--rename: {old!r} is given two new names")
+        self._spellings = {class_key(new): new for new in self._new_names.values()}
+
+    def of_labelled(self, name: str) -> str:
+        """What becomes of a class of the labels."""
+        name = self._new_names.get(class_key(name), name)
+        return self._spellings.get(class_key(name), name)
+
+    def of_detected(self, name: str) -> str:
+        """The same for a detector's class. One that has a new name keeps it, as it was learnt from renamed labels."""
+        return self._spellings.get(class_key(name)) or self.of_labelled(name)
+
+
 @dataclass(frozen=True)
 class Dataset:
     """A data set: its scenes, its classes in a fixed order, and a phrase that says how it was read."""
@@ -110,6 +136,7 @@ class Dataset:
     classes: tuple[str, ...]
     notes: Notes = field(default_factory=Notes)
     formats: tuple[str, ...] = ()
+    renaming: Renaming = field(default_factory=Renaming, compare=False)
 
     def object_counts(self) -> dict[str, int]:
         """The number of objects of each class, difficult ones included."""
@@ -124,21 +151,15 @@ class Dataset:
                 raise InputError(f"unknown class {name!r}; the labels have {', '.join(self.classes)}")
         return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
 
-    def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Dataset":
-        """The data set with each old class name changed to its new one. Classes that then share a name are one."""
-        new_names: dict[str, str] = {}
-        for old, new in pairs:
-            self._check_labelled(old, "--rename")
-            check_class_name(new, "--rename")
-            if new_names.setdefault(class_key(old), new) != new:
-                raise InputError(f"--rename: {old!r} is given two new names")
-        spellings = {class_key(new): new for new in new_names.values()}
+    def renamed(self, pairs: Collection[tuple[str, str]], detected: Collection[str] = ()) -> "Dataset":
+        """The source with each old class name changed to its new one. Classes that then share a name are one.
 
-        @cache
-        def rename(name: str) -> str:
-            name = new_names.get(class_key(name), name)
-            return spellings.get(class_key(name), name)
-
+        An old name must be that of a class of the labels, or one of those that a detector has ``detected``.
+        """
+        for old, _ in pairs:
+            self._check_known(old, "--rename", detected)
+        renaming = Renaming(pairs)
+        rename = cache(renaming.of_labelled)
         scenes = [
             replace(
                 scene,
@@ -147,12 +168,12 @@ class Dataset:
             )
             for scene in self.scenes
         ]
-        return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))))
+        return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))), renaming=renaming)
 
-    def ignoring(self, classes: Sequence[str]) -> "Dataset":
+    def ignoring(self, classes: Sequence[str], detected: Collection[str] = ()) -> "Dataset":
         """The data set without these classes, whose objects become regions that are neither objects nor background."""
         for name in classes:
-            self._check_labelled(name, "--ignore")
+            self._check_known(name, "--ignore", detected)
         keys = set(map(class_key, classes))
         scenes = []
         for scene in self.scenes:
@@ -163,11 +184,12 @@ class Dataset:
             )
         return replace(self, scenes=scenes, classes=tuple(name for name in self.classes if class_key(name) not in keys))
 
-    def _check_labelled(self, name: str, option: str) -> None:
+    def _check_known(self, name: str, option: str, detected: Collection[str]) -> None:
         """A class that the labels declare counts, although these scenes may have no object of it."""
         declared = {scene.labelled for scene in self.scenes}
-        if class_key(name) not in set(map(class_key, self.classes)).union(*filter(None, declared)):
-            raise InputError(f"{option}: unknown class {name!r}; the labels have {', '.join(self.classes)}")
+        if class_key(name) not in set(map(class_key, (*self.classes, *detected))).union(*filter(None, declared)):
+            others = f", and the detections {', '.join(detected)}" if detected else ""
+            raise InputError(f"{option}: unknown class {name!r}; the labels have {', '.join(self.classes)}{others}")
 
     def in_split(self, split: str | None) -> "Dataset":
         """The scenes of one split, or of ``trainval``. By default that is ``val``, or the only split that there is."""

@@ -49,6 +49,12 @@ def _names_for(path: Path, root: Path) -> list[str]:
     ]
 
 
+def possible_names(path: Path) -> set[str]:
+    """The ``folded`` names that ``unique_names`` may have given a file, whichever others it stood among."""
+    path = path.absolute()
+    return {folded(name) for root in path.parents for name in _names_for(path, root)}
+
+
 def locate_tile(name: str) -> tuple[str, float, int, int] | None:
     """The scene, scale, x and y in a devkit tile name such as ``P0003__0.5__450___900``, if it is one."""
     match = _TILE_NAME.fullmatch(name)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,8 @@ def _scenes(folder: Folder, file: Path, split: str, labels: _Labels) -> list[Sce
     scenes = []
     for image in images:
         found, size = folder.image_for(file, image.file_name, split, file.stem), parse_size(image.width, image.height)
-        scenes.append(folder.scene(stated_path(image.file_name)[1], split, found, objects[image.id], size))
+        scene = folder.scene(stated_path(image.file_name)[1], split, found, objects[image.id], size)
+        scenes.append(replace(scene, image_id=image.id, class_ids=names))
     return scenes
 
 
@@ -121,10 +123,7 @@ def _shape(folder: Folder, annotation: _Annotation, attributes: dict[str, Any], 
     if annotation.poly:
         return shapes.polygon(annotation.poly, name, where)
     if annotation.segmentation and isinstance(annotation.segmentation, dict):
-        mask = validated(_Mask, annotation.segmentation, where, "a COCO mask")
-        runs = _decompressed(mask.counts) if isinstance(mask.counts, str) else mask.counts
-        by_columns = shapes.run_length_outline(runs, *mask.size, where)
-        return shapes.outlined(shapely.transform(by_columns, lambda points: points[:, ::-1]), name, where)
+        return mask_label(annotation.segmentation, name, where)
     rings = [shapes.points_of(ring, where) for ring in annotation.rings()]
     if rings and not (rotation and _is_horizontal_box(rings)):
         outline = shapely.MultiPolygon([shapely.Polygon(ring) for ring in rings if len(ring) > 2])
@@ -138,6 +137,14 @@ def _shape(folder: Folder, annotation: _Annotation, attributes: dict[str, Any], 
         folder.notes[shapes.UPRIGHT_ONLY].append(where)
     x, y, width, height = parse_numbers(annotation.bbox, where)
     return shapes.rotated_box([x, y, x + width, y + height, rotation or 0], name, where)
+
+
+def mask_label(segmentation: dict[str, Any], name: str, where: str) -> Label:
+    """The object in a run-length mask."""
+    mask = validated(_Mask, segmentation, where, "a COCO mask")
+    runs = _decompressed(mask.counts) if isinstance(mask.counts, str) else mask.counts
+    by_columns = shapes.run_length_outline(runs, *mask.size, where)
+    return shapes.outlined(shapely.transform(by_columns, lambda points: points[:, ::-1]), name, where)
 
 
 def _is_horizontal_box(rings: Sequence[np.ndarray]) -> bool:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from data_tools import limits
-from data_tools.boxes import Ints, Shapes
+from data_tools.boxes import Floats, Ints, Shapes
 from data_tools.dataset import Notes
 from data_tools.errors import InputError
-from data_tools.files.texts import read_head, read_json
+from data_tools.files.texts import is_number, read_head, read_json
 from data_tools.raster.georeference import Georeference, reproject
 
 SUFFIXES = (".gpkg", ".shp", ".geojson")
@@ -38,6 +38,27 @@ class Layer:
     def where(self, index: int) -> str:
         """How a message names one polygon."""
         return f"{self.file}: layer {self.name}, feature {self.ids[index]}"
+
+    def column(self, *names: str) -> NDArray[Any] | None:
+        """The first of these fields that the layer has, in any letter case."""
+        fields = {name.casefold(): values for name, values in self.fields.items()}
+        return next((fields[name] for name in names if name in fields), None)
+
+    def numbers(self, *names: str) -> Floats:
+        """That field as [n] numbers, with NaN wherever there is none."""
+        values = self.column(*names)
+        if values is None:
+            return np.full(len(self.shapes), np.nan)
+        if values.dtype.kind not in "fiu":
+            values = np.array([float(text) if is_number(text) else np.nan for text in map(str, values)])
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def scene_names(self) -> list[str]:
+        """[n]: each polygon's scene, as ``predict`` names it in a layer of many scenes; empty where none is given."""
+        values = self.column("scene")
+        if values is None:
+            return [""] * len(self.shapes)
+        return [str(value) if value is not None and value == value else "" for value in values.tolist()]
 
     def on(self, size: tuple[int, int], place: Georeference, clip: bool = False) -> tuple[Ints, Shapes]:
         """The indices of the polygons that touch a raster of (width, height), and those polygons in its pixels."""

@@ -87,7 +87,7 @@ def _layers_of_images(folder: Folder, layers: list[Layer], has_area: bool) -> di
     own: dict[Path, list[tuple[Layer, list[str]]]] = defaultdict(list)
     for layer, pairing in zip(layers, pairings, strict=True):
         fallback = _UNNAMED_CLASS if pairing.per_image and folder.has_image(layer.name) else layer.name
-        classes = _classes(layer, folder.options.class_field, fallback) if len(layer.shapes) else []
+        classes = classes_of(layer, folder.options.class_field, fallback) if len(layer.shapes) else []
         for image in pairing.images:
             own[image].append((layer, classes))
     # An image with no layer is empty ground, unless each image has its own file or another's objects lie on it.
@@ -96,7 +96,7 @@ def _layers_of_images(folder: Folder, layers: list[Layer], has_area: bool) -> di
     return {image: own[image] for image in folder.images if image in own or (spans_all and image not in touched)}
 
 
-def _classes(layer: Layer, class_field: str | None, fallback: str) -> list[str]:
+def classes_of(layer: Layer, class_field: str | None, fallback: str) -> list[str]:
     """Each polygon's class: from the named or a usual field, or ``fallback`` if it has no attribute but an id."""
     fields = {name.casefold(): values for name, values in layer.fields.items()}
     chosen = next(

@@ -1,7 +1,7 @@
 """Reads data sets in any of the label formats, as they were downloaded or exported."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -26,11 +26,18 @@ def read_sources(
     """Reads and combines data sets. Then it renames classes, ignores some, and keeps only ``classes`` if given."""
     options = options or ReadOptions()
     source = combine([_read_one(path, options) for path in paths])
-    source = replace(source, scenes=_distinct(source.scenes))
+    return relabelled(replace(source, scenes=_distinct(source.scenes)), options, classes)
+
+
+def relabelled(
+    source: Dataset, options: ReadOptions, classes: Sequence[str] | None, detected: Collection[str] = ()
+) -> Dataset:
+    """Renames, ignores and chooses classes. The options may also name those that a detector has ``detected``."""
     if options.rename:
-        source = source.renamed(options.rename.items() if isinstance(options.rename, Mapping) else options.rename)
+        pairs = options.rename.items() if isinstance(options.rename, Mapping) else options.rename
+        source = source.renamed(pairs, detected)
     if options.ignore:
-        source = source.ignoring(options.ignore)
+        source = source.ignoring(options.ignore, [source.renaming.of_detected(name) for name in detected])
     ignored = set(map(class_key, options.ignore))
     return source.restricted_to([name for name in classes if class_key(name) not in ignored]) if classes else source
 

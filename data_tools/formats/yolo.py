@@ -45,7 +45,8 @@ def _read_scene(folder: Folder, member: Member) -> Scene | None:
     if file is None:
         folder.notes["images with no label file, taken to have no objects"].append(str(image))
     labelled = frozenset(map(class_key, names.values())) or None
-    return replace(folder.scene((file or image).stem, split, image, labels), split=split, labelled=labelled)
+    scene = folder.scene((file or image).stem, split, image, labels)
+    return replace(scene, split=split, labelled=labelled, class_ids=names)
 
 
 def _parse_row(row: str, where: str, names: dict[int, str], size: tuple[int, int]) -> Label:

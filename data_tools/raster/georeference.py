@@ -80,6 +80,18 @@ class Georeference:
         lonlat = reproject(self.to_map(pixels), self.crs, WGS84)
         return np.stack([_near(lonlat[..., 0], 0), lonlat[..., 1]], -1)
 
+    def to_headings(self, pixels: Floats, bearings: Floats) -> Floats:
+        """[n] degrees clockwise from true north at [n, 2] pixels -> degrees from +x toward +y. NaN stays NaN."""
+        headings, known = np.full(len(pixels), np.nan), ~np.isnan(bearings)
+        lonlat = self.to_lonlat(pixels[known, None] + np.array([[0, 0], [1, 0], [0, 1]]))
+        (east_x, east_y), (north_x, north_y) = metres_between(lonlat[:, :1], lonlat[:, 1:]).T
+        east, north = np.sin(np.radians(bearings[known])), np.cos(np.radians(bearings[known]))
+        # The step in pixels that leads this way on the ground, by Cramer's rule.
+        sign = np.sign(east_x * north_y - east_y * north_x)
+        x, y = sign * (east * north_y - north * east_y), sign * (north * east_x - east * north_x)
+        headings[known] = np.degrees(np.arctan2(y, x)) % 360
+        return headings
+
     def footprint(self, size: tuple[int, int], crs: CRS) -> shapely.Geometry:
         """The ground under a raster of (width, height), in any CRS. It is in two parts if the CRS parts it at 180°."""
         ring = shapely.get_coordinates(shapely.segmentize(shapely.box(0, 0, *size), max(size) / 16))

@@ -23,7 +23,7 @@ from data_tools.files.names import escape
 from data_tools.files.texts import parse_numbers, read_text
 from data_tools.limits import LARGEST_COORDINATE, RESULTS_BYTES
 
-_TASK1_FILE = re.compile(r"task1_(.+)\.txt", re.IGNORECASE)
+TASK1_FILE = re.compile(r"task1_(.+)\.txt", re.IGNORECASE)
 
 
 class Rows(NamedTuple):
@@ -49,9 +49,7 @@ def read_task1(folder: Path) -> Rows:
     """The rows of a folder of ``Task1_<class>.txt`` files."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    files = {
-        unquote(match[1]): file for file in sorted(folder.iterdir()) if (match := _TASK1_FILE.fullmatch(file.name))
-    }
+    files = {unquote(match[1]): file for file in sorted(folder.iterdir()) if (match := TASK1_FILE.fullmatch(file.name))}
     if not files:
         raise InputError(f"{folder}: has no Task1_<class>.txt files; tfrsdet predict writes them with --format dota")
     names, tables = zip(*map(_read_file, files.values()), strict=True)

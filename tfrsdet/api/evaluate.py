@@ -10,6 +10,7 @@ from typing import Any, Literal
 import tfrsdet
 from data_tools.errors import InputError
 from data_tools.files import ledger
+from data_tools.formats.sources import relabelled
 from tfrsdet.api.arguments import (
     Count,
     Factor,
@@ -24,8 +25,8 @@ from tfrsdet.api.arguments import (
     paths_of,
 )
 from tfrsdet.api.datasets import read_dataset, read_options, scenes_to_score
-from tfrsdet.evaluation.from_files import file_results
 from tfrsdet.evaluation.mistakes import Mistakes, find_mistakes, pixel_rates
+from tfrsdet.evaluation.renaming import renamed_thresholds
 from tfrsdet.evaluation.results import Results
 from tfrsdet.evaluation.scores import Scores
 
@@ -102,7 +103,8 @@ def evaluate(
     Args:
         sources: One labelled data set or several.
         model: A shipped model's name, a run, a model file, a SavedModel, or a detector, which keeps its own runtime.
-        detections: Instead of a model, a folder of ``Task1_<class>.txt`` files.
+        detections: Instead of a model, a file or folder of results: DOTA's Task 1 files, our JSON, map layers, or
+            YOLO's or COCO's results. ``rename`` and ``ignore`` apply to these, or to the model's classes, too.
         split: ``train``, ``val``, ``trainval`` or ``test``. The default is ``val``, or the only split. Of data that
             ``convert`` had to split, it is the part that was held out of the model's training.
         report: An HTML file to write, with curves and mistakes.
@@ -118,7 +120,8 @@ def evaluate(
         ledger.check([Path(report)])
     detector = tfrsdet.load(model, runtime) if isinstance(model, str | os.PathLike) else model
     options = read_options(format, images, labels, level, class_field, area, rename, ignore)
-    dataset = read_dataset(sources, options, names_of(classes))
+    # The names of classes are checked and changed below, once the detections' classes are known too.
+    dataset = read_dataset(sources, dataclasses.replace(options, rename=(), ignore=()), None)
     dataset = scenes_to_score(dataset, options, split, detector.info if detector else None)
     if detector:
         from tfrsdet.evaluation.from_model import model_results
@@ -127,16 +130,23 @@ def evaluate(
         search = PredictOptions.of(
             tile=tile, overlap=overlap, scale=scale, bands=bands, flips=flips, zooms=zooms, step=step
         )
+        dataset = relabelled(dataset, options, names_of(classes), detector.classes)
         results = model_results(dataset, detector, search)
     else:
-        results = file_results(dataset, Path(detections or ""))
+        from data_tools.results.readers.formats import read_detections
+        from tfrsdet.evaluation.from_files import file_results
+
+        read = read_detections(path := Path(detections or ""), dataset.scenes)
+        dataset = relabelled(dataset, options, names_of(classes), read.classes)
+        results = file_results(dataset, path, read, options.ignore, upright)
     results = results.made_upright() if upright else results
     scores = results.scores()
     if not (detector or report):
         return _evaluation(results, scores)
 
     threshold = detector.info.min_score if detector else scores.best_threshold or 0
-    mistakes = find_mistakes(results, detector.info.thresholds if detector else threshold)
+    own_thresholds = renamed_thresholds(detector.info.thresholds, dataset.renaming) if detector else None
+    mistakes = find_mistakes(results, own_thresholds or threshold)
     if report:
         from data_tools.raster.input_spec import BandSelection
         from tfrsdet.evaluation.report import render_report
@@ -155,9 +165,11 @@ def _evaluation(
     figures = dataclasses.asdict(scores)
     if mistakes:
         counts = dict(zip(mistakes.classes, mistakes.confusion.sum(0).tolist(), strict=False))
+        causes = mistakes.causes()
         for name, rates in mistakes.rates().items():
             at_threshold = {"threshold": mistakes.thresholds[name], "count": counts[name], **rates._asdict()}
             figures["per_class"][name] |= {**at_threshold, "right_headings": mistakes.headings.get(name)}
+            figures["per_class"][name]["misses"] = causes[name]
     pixels = None if results.pixels is None else pixel_rates(results.pixels, tuple(results.classes))
     return Evaluation(
         **figures, upright=results.upright, images_trained_on=results.seen, pixels=pixels, threshold=threshold

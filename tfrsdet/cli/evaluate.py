@@ -1,8 +1,9 @@
-"""Score a model, or anyone's Task 1 files, as DOTA's devkit does.
+"""Score a model, or anyone's detections, as DOTA's devkit does.
 
 examples:
   tfrsdet evaluate ~/data/HRSC2016 --split test --model ships --report report.html
   tfrsdet evaluate ~/data/DOTA --detections results --json
+  tfrsdet evaluate my-data --detections all.gpkg --rename small-vehicle=vehicle,large-vehicle=vehicle
 """
 
 import argparse
@@ -20,7 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_split(parser)
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("--model", help=shared.MODEL_HELP)
-    subject.add_argument("--detections", type=Path, metavar="FOLDER", help="a folder of Task1_<class>.txt files")
+    subject.add_argument(
+        "--detections",
+        type=Path,
+        metavar="PATH",
+        help="results: Task 1 files, our JSON, map layers, or YOLO's or COCO's",
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page with curves and mistakes")
     parser.add_argument("--upright", action="store_true", help="score the upright boxes around labels and detections")

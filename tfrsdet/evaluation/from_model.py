@@ -16,6 +16,7 @@ from data_tools.parallel import Workers
 from data_tools.raster.reading import Raster
 from data_tools.raster.similarity import KnownImages
 from data_tools.records.labelling import class_mask
+from tfrsdet.evaluation.renaming import renamed
 from tfrsdet.evaluation.results import Results
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scaling import PredictOptions
@@ -37,10 +38,14 @@ def model_results(
         alter: Changes the image of the scene with an index before it is searched. Scenes then come one at a time.
         floor: The lowest score to keep.
     """
-    known = {class_key(name) for name in detector.classes}
+    detected = [source.renaming.of_detected(name) for name in detector.classes]
+    known = set(map(class_key, detected))
     classes = [name for name in source.classes if class_key(name) in known]
     if not classes:
-        raise InputError(f"the model finds {some_of(detector.classes)}, but the labels have {some_of(source.classes)}")
+        raise InputError(
+            f"the model finds {some_of(detector.classes)}, but the labels have {some_of(source.classes)}; "
+            "match them with --rename"
+        )
     if unknown := [name for name in source.classes if name not in classes]:
         logger.warning(f"not scored, because the model does not have these classes: {some_of(unknown)}")
     if missing := [scene.name for scene in source.scenes if scene.image is None]:
@@ -59,8 +64,8 @@ def model_results(
                 seen.append(f"{scene.name} (like {name})" if name else scene.name)
             found = detector.search(alter(raster, index) if alter else raster, search, floor, show_progress=True)
         if found.class_map is not None:
-            pixels[:] += _count_pixels(scene, found.class_map, labels_among(found.classes, classes), classes)
-        return replace(found, class_map=None)
+            pixels[:] += _count_pixels(scene, found.class_map, labels_among(detected, classes), classes)
+        return renamed(replace(found, class_map=None), source.renaming)
 
     indices = range(len(source.scenes))
     if alter:
