@@ -1,20 +1,25 @@
-"""Which scenes a map layer labels. It is all that it lies on, unless its name says which, as with a file an image."""
+"""Which scenes a map layer labels. It is all that it lies on, unless its name or its field ``scene`` says which."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from data_tools.dataset import some_of
 from data_tools.errors import InputError
+from data_tools.files.names import folded, possible_names
 from data_tools.formats.folder import Folder
+from data_tools.formats.layer_files import Layer
 from data_tools.formats.layouts import place_of, tokens
 
 
 class Reach(NamedTuple):
-    """A layer, and the indices of its polygons on each image that it touches."""
+    """A layer, and the indices of its polygons on each image that it touches, and of those wholly inside each."""
 
     file: Path
     name: str
     on: Mapping[Path, set[int]]
+    inside: Mapping[Path, set[int]]
 
 
 class Pairing(NamedTuple):
@@ -40,6 +45,36 @@ def pair(folder: Folder, layers: Sequence[Reach]) -> list[Pairing]:
         is_named = bool(own and is_whole)
         pairings.append(Pairing(images if is_whole else list(layer.on), is_named, is_named and is_series))
     return pairings
+
+
+def rows_by_image(folder: Folder, layer: Layer, reach: Reach) -> dict[Path, set[int]]:
+    """The polygons of each image that the field ``scene`` names, as in one layer of many scenes' predictions.
+
+    A polygon that was added without a scene belongs to the named images that it touches, or else to the one it is in.
+    The result is empty if the field names no image.
+    """
+    names = [folded(name) for name in layer.scene_names()]
+    if not any(names):
+        return {}
+    namesakes: dict[str, list[Path]] = defaultdict(list)
+    for image in folder.images:
+        for name in possible_names(image):
+            namesakes[name].append(image)
+    rows: dict[Path, set[int]] = defaultdict(set)
+    for row, name in enumerate(names):
+        if len(images := [image for image in namesakes.get(name, ()) if row in reach.on.get(image, ())]) > 1:
+            raise InputError(f"{layer.where(row)}: its scene could be any of {some_of(images)}; keep one of them")
+        for image in images:
+            rows[image].add(row)
+    named = list(rows)
+    for row in (row for row, name in enumerate(names) if named and not name):
+        images = [image for image in named if row in reach.on[image]]
+        images = images or [image for image, own in reach.inside.items() if row in own]
+        if len(holders := [image.stem for image in images if row in reach.inside.get(image, ())]) > 1:
+            raise InputError(f"{layer.where(row)}: lies on {some_of(holders)}; name its scene in the field 'scene'")
+        for image in images:
+            rows[image].add(row)
+    return rows
 
 
 def check_no_twins(files: Sequence[Path]) -> None:

@@ -4,16 +4,17 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import shapely
 
-from data_tools.boxes import Floats, smallest_rectangle, to_polygons
+from data_tools.boxes import Floats, front_first, smallest_rectangle, to_polygons
 from data_tools.dataset import Dataset, Scene
 from data_tools.errors import InputError
 from data_tools.formats.folder import Folder, Label
 from data_tools.formats.layer_files import SUFFIXES, Layer, read_layers
-from data_tools.formats.layer_scenes import Reach, check_no_twins, pair
+from data_tools.formats.layer_scenes import Reach, check_no_twins, pair, rows_by_image
 from data_tools.raster.georeference import Georeference
 from data_tools.raster.input_spec import WHOLE_ABOVE
 from data_tools.raster.reading import Raster
@@ -22,6 +23,14 @@ from data_tools.raster.tiles import ObjectCutter
 CLASS_FIELDS = ("class", "class_name", "label", "category")
 _UNNAMED_CLASS = "object"
 _AREA_NAME = re.compile(r"aoi|(labell?ed[-_ ]?)?areas?", re.IGNORECASE)
+
+
+class _Share(NamedTuple):
+    """What a layer says of one image: all its polygons' classes, and the rows that apply, or None for any."""
+
+    layer: Layer
+    classes: list[str]
+    rows: set[int] | None = None
 
 
 def recognise(folder: Folder) -> list[Path]:
@@ -67,31 +76,34 @@ def _reaches(folder: Folder, layers: list[Layer]) -> list[Reach]:
         with Raster(image) as raster:
             if raster.georeference:
                 places[image] = raster.size, raster.georeference
-    images, reaches = list(places), []
+    images = list(places)
     trees = {
         crs: shapely.STRtree([place.footprint(size, crs) for size, place in places.values()])
         for crs in {layer.crs for layer in layers}
     }
-    for layer in layers:
-        on = defaultdict(set)
-        for index, image_index in trees[layer.crs].query(layer.shapes, "intersects").T.tolist():
-            on[images[image_index]].add(index)
-        reaches.append(Reach(layer.file, layer.name, on))
-    return reaches
+
+    def related(layer: Layer, predicate: Literal["intersects", "within"]) -> dict[Path, set[int]]:
+        rows = defaultdict(set)
+        for row, image_index in trees[layer.crs].query(layer.shapes, predicate).T.tolist():
+            rows[images[image_index]].add(row)
+        return rows
+
+    return [Reach(layer.file, layer.name, related(layer, "intersects"), related(layer, "within")) for layer in layers]
 
 
-def _layers_of_images(folder: Folder, layers: list[Layer], has_area: bool) -> dict[Path, list[tuple[Layer, list[str]]]]:
-    """The labelled images, each with its layers and their classes."""
+def _layers_of_images(folder: Folder, layers: list[Layer], has_area: bool) -> dict[Path, list[_Share]]:
+    """The labelled images, each with its layers."""
     reaches = _reaches(folder, layers)
-    pairings = pair(folder, reaches)
-    own: dict[Path, list[tuple[Layer, list[str]]]] = defaultdict(list)
-    for layer, pairing in zip(layers, pairings, strict=True):
+    own: dict[Path, list[_Share]] = defaultdict(list)
+    spans_all = has_area
+    for layer, reach, pairing in zip(layers, reaches, pair(folder, reaches), strict=True):
         fallback = _UNNAMED_CLASS if pairing.per_image and folder.has_image(layer.name) else layer.name
         classes = classes_of(layer, folder.options.class_field, fallback) if len(layer.shapes) else []
-        for image in pairing.images:
-            own[image].append((layer, classes))
-    # An image with no layer is empty ground, unless each image has its own file or another's objects lie on it.
-    spans_all = has_area or not all(pairing.named_after_image for pairing in pairings)
+        rows = rows_by_image(folder, layer, reach)
+        for image in rows or pairing.images:
+            own[image].append(_Share(layer, classes, rows.get(image)))
+        spans_all |= not (rows or pairing.named_after_image)
+    # An image with no layer is empty ground, unless the layers name their images or another's objects lie on it.
     touched = {image for reach in reaches for image in reach.on}
     return {image: own[image] for image in folder.images if image in own or (spans_all and image not in touched)}
 
@@ -115,7 +127,7 @@ def classes_of(layer: Layer, class_field: str | None, fallback: str) -> list[str
     return names
 
 
-def _scene(folder: Folder, image: Path, labelled: list[tuple[Layer, list[str]]], areas: list[Layer]) -> Scene | None:
+def _scene(folder: Folder, image: Path, labelled: list[_Share], areas: list[Layer]) -> Scene | None:
     with Raster(image) as raster:
         place = raster.georeference
         if place is None:
@@ -126,17 +138,19 @@ def _scene(folder: Folder, image: Path, labelled: list[tuple[Layer, list[str]]],
             area = shapely.union_all(shapely.make_valid(parts))
             if area.is_empty:
                 return None
-        labels = [label for layer, names in labelled for label in _labels(layer, names, raster, place, area)]
+        labels = [label for share in labelled for label in _labels(share, raster, place, area)]
     if not labels and area is None:
         folder.notes["scenes with no label on them, taken to have no objects"].append(str(image))
     return replace(folder.scene(image.stem, folder.split_of(image), image, labels), area=area)
 
 
-def _labels(
-    layer: Layer, names: list[str], raster: Raster, place: Georeference, area: shapely.Geometry | None
-) -> list[Label]:
+def _labels(share: _Share, raster: Raster, place: Georeference, area: shapely.Geometry | None) -> list[Label]:
     """A layer's objects on one scene. The scene's edge cuts them as a tile's would."""
+    layer, names, rows = share
     indices, shapes = layer.on(raster.size, place)
+    if rows is not None:
+        own = np.isin(indices, list(rows))
+        indices, shapes = indices[own], shapes[own]
     if area is not None:
         inside = shapely.intersects(area, shapely.envelope(shapes))
         indices, shapes = indices[inside], shapes[inside]
@@ -145,9 +159,11 @@ def _labels(
     corners = np.reshape([smallest_rectangle(shapely.get_coordinates(shape) * square) for shape in shapes], (-1, 4, 2))
     window: Floats = np.concatenate([[0, 0], raster.size * square])
     pieces = ObjectCutter(corners, None).within(window)
+    indices, shapes, polygons = indices[pieces.indices], shapes[pieces.indices], to_polygons(pieces.boxes) / square
+    headings = place.to_headings(polygons.mean(1), layer.numbers("heading_deg")[indices])
     return [
-        Label(polygon / square, names[index], visible <= WHOLE_ABOVE, layer.where(index), outline)
-        for index, polygon, visible, outline in zip(
-            indices[pieces.indices], to_polygons(pieces.boxes), pieces.visible, shapes[pieces.indices], strict=True
+        Label(polygon, names[index], visible <= WHOLE_ABOVE, layer.where(index), outline, front)
+        for index, polygon, visible, outline, front in zip(
+            indices, front_first(polygons, headings), pieces.visible, shapes, ~np.isnan(headings), strict=True
         )
     ]

@@ -138,3 +138,28 @@ def test_files_named_for_images_are_not_classes(project):
 def test_one_layer_in_two_formats_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"l\.gpkg: seems to be another copy of .*l\.geojson"):
         dates(tmp_path, "a.tif", "l.geojson l.gpkg")
+
+
+def test_the_field_scene_keeps_two_dates_apart(project):
+    """The last box was added by hand, and has no scene. Nothing says that b was ever searched."""
+    write(project / "a2.tif", (project / "a.tif").read_bytes())
+    boxes = [BOXES[0], [120, 60, 40, 10, 0], [120, 120, 40, 10, 0]]
+    write_layer(project / "all.gpkg", boxes, category=["ship", "barge", "tug"], scene=["a", "a", None])
+    assert {scene.name: scene.classes for scene in read_sources([project]).scenes} == {"a": ("ship", "barge", "tug")}
+    write_layer(project / "all.gpkg", boxes, category=["ship", "barge", "tug"], scene=["a", "a2", "a2"])
+    found = {scene.name: scene.classes for scene in read_sources([project]).scenes}
+    assert found == {"a": ("ship",), "a2": ("barge", "tug")}
+    write_layer(project / "all.gpkg", boxes, category=["ship", "barge", "tug"], scene=["a", "a2", None])
+    with pytest.raises(InputError, match="feature 3: lies on a, a2; name its scene"):
+        read_sources([project])
+
+
+def test_a_field_scene_that_names_no_image_is_only_an_attribute(project):
+    write_layer(project / "l.gpkg", BOXES[:2], category=NAMES[:2], scene=["harbour", "river"])
+    assert [scene.classes for scene in read_sources([project]).scenes] == [("ship",), ("bärge",)]
+
+
+def test_a_bearing_chooses_the_front_edge(project):
+    """The box's long side runs 30 degrees below east. West-north-west is 300 on a map, and 210 in pixels."""
+    write_layer(project / "l.gpkg", [BOXES[0]] * 3, category=["ship"] * 3, heading_deg=["290", "30", None])
+    np.testing.assert_allclose(read_sources([project]).scenes[0].headings, [210, 300, np.nan], atol=1e-3)
