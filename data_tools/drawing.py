@@ -1,13 +1,15 @@
 """Pictures of detections."""
 
+import math
 from collections import Counter
 
 import cv2
 import numpy as np
+import shapely
 
 from data_tools.boxes import Floats, Pixels
 from data_tools.detections import Detections
-from data_tools.raster import photos
+from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster, fitted_size, resize
 
 LARGEST_SIDE, SMALLEST_SIDE = 4096, 512
@@ -15,6 +17,9 @@ MOST_CAPTIONS = 40
 _TOO_SMALL_TO_SEE = 8
 _LONGEST_POINT = 9
 _SUBPIXEL_BITS = 4
+# An area is shown with this many of the scene's pixels around it, and is read in bands of this many rows.
+_AREA_MARGIN, _BAND = 32, 256
+_AREA_COLOUR = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _COLOURS = (
     (0, 255, 80),
@@ -35,15 +40,25 @@ _COLOURS = (
 )
 
 
-def picture(raster: Raster, found: Detections) -> bytes:
-    """A JPEG of the scene with its boxes and a legend.
+def picture(
+    raster: Raster, size: tuple[int, int], found: Detections, area: shapely.Geometry | None, longest: int = LARGEST_SIDE
+) -> Pixels:
+    """A scene, or only an area of it, with its boxes and a legend. Both are in the pixels of a scene of ``size``.
 
     A box with a heading has a point on its front edge. Objects too small to see on a shrunken scene get a ring.
     """
-    canvas = raster.read(LARGEST_SIDE).copy()
-    if max(canvas.shape) < SMALLEST_SIDE:
-        canvas = resize(canvas, fitted_size(raster.size, SMALLEST_SIDE))
-    shown = found.moved(np.divide(canvas.shape[1::-1], raster.size))
+    if area is None or area.is_empty:
+        canvas, corner, extent = raster.read(longest).copy(), np.zeros(2), np.array(size, float)
+    else:
+        canvas, corner, extent = _around(
+            raster, size, shapely.union_all([area, *shapely.polygons(found.polygons)]), longest
+        )
+    if max(canvas.shape) < min(SMALLEST_SIDE, longest):
+        canvas = resize(canvas, fitted_size((canvas.shape[1], canvas.shape[0]), min(SMALLEST_SIDE, longest)))
+    scale = np.divide(canvas.shape[1::-1], extent)
+    shown = found.moved(scale, -corner * scale)
+    for ring in shapely.get_rings(shapely.get_parts(area)):
+        draw_outlines(canvas, (shapely.get_coordinates(ring)[None] - corner) * scale, _AREA_COLOUR, 1)
     unit = max(1.0, max(canvas.shape) / 1200)
     thickness, pointing = min(round(unit + 0.4), 2), np.isfinite(shown.headings)
     for label in np.unique(shown.labels).tolist():
@@ -51,7 +66,7 @@ def picture(raster: Raster, found: Detections) -> bytes:
         points = _front_points(shown.polygons[(shown.labels == label) & pointing], _LONGEST_POINT * unit)
         for point in points:
             fill_polygon(canvas, point, np.array(colour_of(label)))
-    if max(raster.size) > LARGEST_SIDE:
+    if extent.max() > longest:
         tiny = shown[shown.boxes[:, 2] < _TOO_SMALL_TO_SEE * unit]
         for centre, label in zip(tiny.polygons.mean(1).round().astype(int).tolist(), tiny.labels, strict=True):
             cv2.circle(canvas, centre, round(_TOO_SMALL_TO_SEE * unit), colour_of(label), 1, cv2.LINE_AA)
@@ -60,11 +75,33 @@ def picture(raster: Raster, found: Detections) -> bytes:
             _caption(canvas, f"{score:.2f}", polygon[polygon[:, 1].argmin()], colour_of(label), unit)
     for row, (label, count) in enumerate(sorted(Counter(shown.labels.tolist()).items()), 1):
         _caption(canvas, f"{shown.classes[label]}: {count}", np.array([4, 20 * row]) * unit, colour_of(label), unit)
-    return photos.encode(canvas, 90, "420")
+    return canvas
+
+
+def _around(
+    raster: Raster, size: tuple[int, int], area: shapely.Geometry, longest: int
+) -> tuple[Pixels, Floats, Floats]:
+    """The pixels near an area, grey where they were not read; and the corner and extent of the scene that they show."""
+    shown = shapely.intersection(shapely.buffer(area, _AREA_MARGIN, quad_segs=2), shapely.box(0, 0, *size))
+    bounds = np.reshape(shown.bounds, (2, 2))
+    width, height = np.ceil(np.multiply(size, min(1, longest / np.ptp(bounds, axis=0).max()))).astype(int).tolist()
+    scale = np.divide((width, height), size)
+    left, top, right, bottom = np.ravel([np.floor(bounds[0] * scale), np.ceil(bounds[1] * scale)]).astype(int).tolist()
+    right, bottom = min(right, width), min(bottom, height)
+    canvas = np.full((bottom - top, right - left, 3), PAD_VALUE, np.uint8)
+    for y in range(top, bottom, _BAND):
+        end = min(y + _BAND, bottom)
+        band = shapely.intersection(shown, shapely.box(0, y / scale[1], size[0], end / scale[1]))
+        for first, _, last, _ in shapely.bounds(shapely.get_parts(band) if band.area else np.empty(0, object)):
+            start, stop = max(math.floor(first * scale[0]), left), min(math.ceil(last * scale[0]), right)
+            if stop > start:
+                strips = raster.strips((width, height), (start, y, stop, end))
+                canvas[y - top : end - top, start - left : stop - left] = np.concatenate(list(strips))
+    return canvas, np.array([left, top]) / scale, np.array([right - left, bottom - top]) / scale
 
 
 def draw_outlines(canvas: Pixels, polygons: Floats, colour: tuple[int, int, int], thickness: int) -> None:
-    """Draws [n, 4, 2] polygons, with smooth edges."""
+    """Draws [n, corners, 2] polygons, with smooth edges."""
     cv2.polylines(canvas, list(fixed_point(polygons)), True, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 

@@ -48,6 +48,17 @@ def command(capfd):
     return run
 
 
+@pytest.fixture
+def finder(monkeypatch, tmp_path_factory):
+    """Stands in for every network, and finds painted rectangles. Its ``model`` is the file to predict with."""
+    from tests.painted import Finder
+
+    runtime = Finder(tmp_path_factory.mktemp("finder"))
+    monkeypatch.setattr("tfrsdet.inference.detector.start_runtime", lambda *_: runtime)
+    monkeypatch.setattr("tfrsdet.inference.scene_jobs._LATEST", {})
+    return runtime
+
+
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The folder of one whole run of the demo. Its model serves every test that needs a trained one."""

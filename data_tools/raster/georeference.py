@@ -92,9 +92,10 @@ class Georeference:
         headings[known] = np.degrees(np.arctan2(y, x)) % 360
         return headings
 
-    def footprint(self, size: tuple[int, int], crs: CRS) -> shapely.Geometry:
-        """The ground under a raster of (width, height), in any CRS. It is in two parts if the CRS parts it at 180°."""
-        ring = shapely.get_coordinates(shapely.segmentize(shapely.box(0, 0, *size), max(size) / 16))
+    def footprint(self, size: tuple[int, int], crs: CRS, margin: float = 0) -> shapely.Geometry:
+        """The ground under a raster of (width, height) and a margin of pixels, in any CRS. It may part at 180°."""
+        frame = shapely.box(-margin, -margin, size[0] + margin, size[1] + margin)
+        ring = shapely.get_coordinates(shapely.segmentize(frame, max(max(size) + 2 * margin, 1) / 16))
         lonlat = self.to_lonlat(ring)
         # A ring around a pole jumps only once.
         if (np.abs(np.diff(lonlat[:, 0])) > 180).sum() == 2:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from data_tools.files.texts import read_head
 from data_tools.files.urls import Url
 from data_tools.files.writing import checksum, fingerprint
 from data_tools.raster.opening import gdal, open_url, scene_files
 
 Identity = tuple[str, ...]
+_GLANCE_BYTES = 2**16
 
 
 def identity(image: Path | Url) -> Identity:
@@ -25,6 +27,11 @@ def identity(image: Path | Url) -> Identity:
     if isinstance(image, Url):
         return (_remote_fingerprint(image),)
     return tuple(checksum(file) if file.is_file() and os.access(file, os.R_OK) else "" for file in scene_files(image))
+
+
+def glance(image: Path) -> Identity:
+    """Of a scene of which only a part is to be read: enough to know it again after a move, but not to tell a change."""
+    return (fingerprint(image.stat().st_size, read_head(image, _GLANCE_BYTES)),)
 
 
 def identities(images: Sequence[Path]) -> list[Identity]:

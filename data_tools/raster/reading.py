@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from PIL import Image
 from rasterio.enums import Resampling
@@ -93,6 +94,11 @@ class Raster:
         with self._gdal():
             sizes = self.georeference.pixel_size(self.size[0] / 2, self.size[1] / 2)
         return sizes if np.isfinite(sizes).all() and sizes.min() > 0 else None
+
+    def focus_on(self, area: shapely.Geometry) -> None:
+        """Sets ``focus`` to the bounds of an area in pixels."""
+        left, top, right, bottom = np.clip(np.rint(area.bounds), 0, self.size * 2).astype(int).tolist()
+        self.focus = left, top, right, bottom
 
     def placement(self) -> dict[str, Any]:
         """The options with which rasterio writes another raster of this size over the same ground."""

@@ -1,7 +1,7 @@
 """The one tile grid, for pixels and for objects."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -94,6 +94,39 @@ class Grid:
             for x in self.starts(0):
                 parts = [strip[max(y - top, 0) : bottom - top, x : x + self.side(0)] for top, strip in held]
                 yield Tile(x, y, np.concatenate(parts) if len(parts) > 1 else parts[0])
+
+
+@dataclass(frozen=True)
+class PartialGrid(Grid):
+    """Only the tiles of a grid that begin at the ``chosen`` (x, y). Nothing else of the raster is read."""
+
+    chosen: frozenset[tuple[int, int]] = frozenset()
+
+    @classmethod
+    def touching(cls, grid: Grid, area: shapely.Geometry, done: Collection[tuple[int, int]] = ()) -> "PartialGrid":
+        """The tiles that show more than a pixel's width of an area of the scaled scene, but for those that are done."""
+        corners = np.stack(np.meshgrid(grid.starts(0), grid.starts(1)), -1).reshape(-1, 2)
+        # Where tiles only abut, an area within a pixel of their seam must still get one.
+        inset, sides = min(grid.overlap / 2, 1), grid.shape()[::-1]
+        starts = np.where(corners > 0, corners + inset, 0)
+        ends = np.where(corners + sides < grid.size, corners + sides - inset, grid.size)
+        shapely.prepare(area)
+        chosen = corners[shapely.intersects(area, shapely.box(*starts.T, *ends.T))].tolist()
+        return cls(**vars(grid), chosen=frozenset(map(tuple, chosen)).difference(done))
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def cut(self, raster: Raster) -> Iterator[Tile]:
+        """Row by row. Tiles that meet in a row are read together."""
+        (height, width), runs = self.shape(), list[tuple[int, list[int]]]()
+        for y, x in sorted((y, x) for x, y in self.chosen):
+            if not (runs and runs[-1][0] == y and x <= runs[-1][1][-1] + width):
+                runs.append((y, []))
+            runs[-1][1].append(x)
+        for y, starts in runs:
+            pixels = np.concatenate(list(raster.strips(self.size, (starts[0], y, starts[-1] + width, y + height))))
+            yield from (Tile(x, y, pixels[:, x - starts[0] :][:, :width]) for x in starts)
 
 
 class Pieces(NamedTuple):

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ _PIXEL_COLUMNS = ["cx", "cy", "w", "h", "angle", *(f"{axis}{corner}" for corner 
 
 
 def to_json(found: Detections, image: str, size: tuple[int, int]) -> str:
-    """The image's name and size, the classes looked for, and each object's class, score, box, corners and heading."""
+    """The image's name and size, the model's classes, and each object's class, score, box, corners and heading."""
     header = {"version": JSON_VERSION, "image": image, "width": size[0], "height": size[1], "classes": found.classes}
     columns = {"score": found.scores.round(4), "box": _rounded_boxes(found), "polygon": found.polygons.round(2)}
     lists = {"class": found.names, **{key: with_nulls(values) for key, values in (columns | _headings(found)).items()}}
@@ -26,6 +28,12 @@ def to_json(found: Detections, image: str, size: tuple[int, int]) -> str:
 
 def to_csv(found: Detections, image: str, place: Georeference | None) -> str:
     """A row an object. A georeferenced scene's rows also have the centre's place and the measures on the ground."""
+    columns = csv_columns(found, image, place)
+    return csv_text([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def csv_columns(found: Detections, image: str, place: Georeference | None) -> dict[str, list[Any]]:
+    """The columns of ``to_csv``."""
     pixels = np.hstack([_rounded_boxes(found), found.polygons.reshape(-1, 8).round(2)])
     columns = {"score": found.scores.round(4), **dict(zip(_PIXEL_COLUMNS, pixels.T, strict=True))}
     if place:
@@ -35,12 +43,15 @@ def to_csv(found: Detections, image: str, place: Georeference | None) -> str:
             "latitude": latitude,
             **ground_measures(found, place.to_lonlat(found.polygons)),
         }
-    columns |= _headings(found)
+    names = np.array(list(map(as_text, found.classes)), object)[found.labels]
+    numbers = {name: with_nulls(values) for name, values in (columns | _headings(found)).items()}
+    return {"image": [as_text(image)] * len(found), "class": names.tolist(), **numbers}
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Rows as CSV. A user's names must have gone through ``as_text``."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["image", "class", *columns])
-    for name, *numbers in zip(found.names, *map(with_nulls, columns.values()), strict=True):
-        writer.writerow([_as_text(image), _as_text(name), *numbers])
+    csv.writer(text).writerows(rows)
     return text.getvalue()
 
 
@@ -54,6 +65,6 @@ def _headings(found: Detections) -> dict[str, np.ndarray]:
     return {"heading": found.headings.round(2) % 360} if found.heading_classes else {}
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """Keeps a spreadsheet from running a name as a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

@@ -111,7 +111,7 @@ def test_deleted_false_alarms_stay_deleted(predict, tmp_path, out):
     write_maps(tmp_path, "abc")
     predict(tmp_path, "--format", "geojson,gpkg", out=tmp_path / out)
     file = tmp_path / out / "a.gpkg"
-    meta, _, shapes, columns = pyogrio.raw.read(file)
+    meta, _, shapes, columns = pyogrio.raw.read(file, layer="detections")
     file.unlink()
     kept = [column[:1] for column in columns]
     pyogrio.raw.write(file, shapes[:1], kept, meta["fields"], crs=meta["crs"], geometry_type="Polygon")

@@ -71,7 +71,7 @@ def test_tensorflow_is_not_imported_where_it_cannot_have_a_gpu(two_cards, monkey
 def test_a_clusters_workers_choose_their_own_runtime(two_cards, tensorflow_sees, tmp_path, command, monkeypatch):
     def on_a_machine_without_a_gpu(function, jobs, address):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "none")
-        monkeypatch.setattr("tfrsdet.inference.batch._LATEST", {})
+        monkeypatch.setattr("tfrsdet.inference.scene_jobs._LATEST", {})
         return enumerate(map(function, jobs))
 
     tensorflow_sees((8, 0))

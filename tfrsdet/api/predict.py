@@ -3,13 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.files.listing import find_images
+from data_tools.formats.zones import Zones
 from data_tools.gpus import usable_gpus
 from data_tools.parallel import Workers
+from data_tools.results.counts import ZoneCount
 from data_tools.results.outputs import SCENE_FORMATS, TASK_FORMATS
 from tfrsdet.api.arguments import (
     Count,
@@ -24,17 +26,26 @@ from tfrsdet.api.arguments import (
     names_of,
     paths_of,
 )
-from tfrsdet.inference.batch import predict_scenes
+from tfrsdet.inference.batch import Query, predict_scenes
 from tfrsdet.inference.runtimes.selection import RuntimeName
 from tfrsdet.inference.scaling import PredictOptions
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Where the results are, and each scene's detections by the name of its files. It can be used as a path."""
+    """What ``predict`` found. It can be used as a path.
+
+    Attributes:
+        path: The folder or the layer.
+        scenes: Each searched scene's detections, by the name that it has there.
+        zone_counts: The rows of the table that ``count_by`` asks for.
+        overlaps: The pairs of scenes in a layer or a table that share ground, and each kept their objects there.
+    """
 
     path: Path
     scenes: dict[str, Detections] = field(repr=False)
+    zone_counts: list[ZoneCount] = field(repr=False)
+    overlaps: list[tuple[str, str]] = field(repr=False)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -53,6 +64,10 @@ def predict(
     model: PathLike = "aerial",
     format: Names | None = None,
     min_score: Share | None = None,
+    classes: Names | None = None,
+    area: Any = None,
+    count_by: Any = None,
+    mosaic: bool = False,
     runtime: RuntimeName = "auto",
     tile: TileSize | None = None,
     overlap: NonNegative | None = None,
@@ -70,12 +85,17 @@ def predict(
 
     Args:
         images: Images, folders of images, or URLs.
-        out: The folder to write.
+        out: A folder, which gets files for each scene; or one ``.gpkg``, ``.geojson`` or ``.csv`` file for them all.
         model: A shipped model's name, a run, a model file or a SavedModel.
-        format: The formats to write, such as ``["gpkg", "csv"]``. The default is ``json`` and ``picture``, and
+        format: A folder's formats, such as ``["gpkg", "csv"]``. The default is ``json`` and ``picture``, and
             ``geojson`` for a georeferenced scene.
         min_score: The lowest score to keep. The default is the model's threshold for each class, but 0.01 in DOTA's
             result files.
+        classes: The names of the classes to keep.
+        area: Polygons in any CRS, as a file, a GeoDataFrame or a GeoSeries. Only the tiles that they touch are
+            searched, and only the objects that are centred in them are kept.
+        count_by: Polygons, given likewise, in which to count the objects by zone, scene and class.
+        mosaic: The scenes are one ground, on which each object is to come out once and whole. It needs one file.
         runtime: What runs the network, as in ``tfrsdet.load``.
         tile: Cut scenes into tiles of this many pixels a side. By default a scene is searched as the model was trained.
         overlap: The pixels that neighbouring tiles share.
@@ -98,7 +118,7 @@ def predict(
     )
     gpus = usable_gpus() if runtime in ("auto", "tensorflow") and not scheduler else []
     pool = Workers(workers or len(gpus) or 1, scheduler, tuple(gpus))
-    scenes = predict_scenes(
-        find_images(paths_of(images)), model, runtime, Path(out), options, pool, min_score, formats or None
-    )
-    return Predictions(Path(out).absolute(), scenes)
+    area, count_by = (None if polygons is None else Zones.read(polygons) for polygons in (area, count_by))
+    query = Query(min_score, formats or None, classes, area, count_by, mosaic)
+    outcome = predict_scenes(find_images(paths_of(images)), model, runtime, Path(out), options, pool, query)
+    return Predictions(Path(out).absolute(), *outcome)

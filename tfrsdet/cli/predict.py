@@ -4,21 +4,32 @@ examples:
   tfrsdet predict airport.jpg --out found
   tfrsdet predict harbour.tif --model ships --out found
   tfrsdet predict scenes/ --model run --bands 3,2,1 --format gpkg,csv --out found
+  tfrsdet predict scenes/ --classes ship --area ports.gpkg --count-by ports.gpkg --out ships.gpkg
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 import tfrsdet
 from tfrsdet.cli import arguments as shared
+from tfrsdet.cli.tables import print_table
 
 FORMATS = ("json", "geojson", "gpkg", "csv", "yolo", "dota", "dota-task2", "picture", "png", "geotiff")
+# Of the counts by zone. The file has them all.
+MOST_ROWS = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGE_FOLDER_OR_URL")
     parser.add_argument("--model", default="aerial", help=f"{shared.MODEL_HELP} (default: aerial)")
-    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FOLDER_OR_FILE",
+        help="a folder, which gets files for each scene; or one .gpkg, .geojson or .csv file for them all",
+    )
     parser.add_argument(
         "--format",
         type=shared.listed(_format),
@@ -32,12 +43,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the lowest score to keep (default: the model's threshold, but 0.01 for dota)",
     )
+    group = parser.add_argument_group("what is wanted (POLYGONS is a GeoPackage, Shapefile or GeoJSON file in any CRS)")
+    group.add_argument(
+        "--classes", type=shared.listed(str), action="extend", metavar="A,B", help="keep only these classes"
+    )
+    group.add_argument("--area", type=Path, metavar="POLYGONS", help="search only this ground")
+    group.add_argument("--count-by", type=Path, metavar="POLYGONS", help="count the objects by zone, scene and class")
+    group.add_argument(
+        "--mosaic", action="store_true", help="the scenes are one ground: give each object once and whole"
+    )
     shared.add_search(parser)
     shared.add_workers(parser, "one a GPU, or else 1, which uses every core")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    shared.call(tfrsdet.predict, arguments)
+    counts = shared.call(tfrsdet.predict, arguments).zone_counts
+    totals = Counter[str]()
+    rows: dict[tuple[str, str], dict[str, int]] = {}
+    for zone, scene, name, objects in counts:
+        totals[name] += objects
+        rows.setdefault((zone, scene), {})[name] = objects
+    if rows:
+        names = [name for name, total in totals.most_common() if total or arguments.classes] or list(totals)[:1]
+        shown = list(rows.items())[:MOST_ROWS]
+        print_table(["zone", "scene", *names], [[*place, *(row[name] for name in names)] for place, row in shown])
+    if len(rows) > MOST_ROWS:
+        print(f"and {len(rows) - MOST_ROWS} more rows")
 
 
 def _format(name: str) -> str:

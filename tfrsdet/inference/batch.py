@@ -1,4 +1,4 @@
-"""Predicts many scenes into one folder. Each scene's files are written as it finishes, and a rerun skips it."""
+"""Predicts many scenes into a folder or one layer. Each scene is stored as it finishes, and a rerun skips it."""
 
 import logging
 import os
@@ -6,149 +6,55 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from data_tools.detections import Detections
+from data_tools.dataset import some_of
+from data_tools.detections import Detections, summary
 from data_tools.errors import InputError, raise_all
 from data_tools.files import ledger
+from data_tools.files.names import unique_names
 from data_tools.files.urls import Url
-from data_tools.files.writing import fingerprint, holding
+from data_tools.files.writing import STATE_FOLDER, holding
+from data_tools.formats.zones import Zones
 from data_tools.parallel import Workers
-from data_tools.raster.identity import identity, stamp
-from data_tools.raster.reading import Raster
-from data_tools.results import tasks
-from data_tools.results.outputs import (
-    CLASSES_FILE,
-    DEFAULT_FORMATS,
-    PIXEL_FORMATS,
-    SCENE_FORMATS,
-    TASK_FORMATS,
-    SceneFormat,
-    place_of,
-)
+from data_tools.raster.ground import overlapping
+from data_tools.results import counts, one_layer, tasks
+from data_tools.results.outputs import CLASSES_FILE, COUNTS_FILE, PIXEL_FORMATS, TASK_FORMATS
 from tfrsdet.inference import results_of_0_3
-from tfrsdet.inference.detector import Detector
-from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, scene_results
+from tfrsdet.inference.mosaic import once_each
+from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, paths_to_name
 from tfrsdet.inference.runtimes.selection import RuntimeName, choose_runtime
 from tfrsdet.inference.scaling import PredictOptions
-from tfrsdet.inference.scanner import detector_of
-from tfrsdet.model_file import LOWEST_SCORE, Model, ModelInfo, load_model, locate_model
-
-_LATEST: dict[tuple[str, RuntimeName], Detector] = {}
+from tfrsdet.inference.scene_jobs import Request, SceneJob, detector_for, remember
+from tfrsdet.inference.survey import Site, Survey, survey
+from tfrsdet.model_file import ModelInfo, load_model, locate_model
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
-    """What to do with every scene. With no ``formats`` or ``min_score``, the defaults apply."""
+class Query:
+    """What is wanted of the scenes. By default it is every object on each of them."""
 
-    model: Path
-    digest: str
-    runtime: RuntimeName
-    search: PredictOptions
-    min_score: float | None
-    formats: tuple[str, ...] | None
-    out: Path
-    scans: bool
-
-    @property
-    def settings(self) -> str:
-        """Changes with anything but the image that the detections depend on."""
-        return fingerprint(self.digest, self.runtime, self.search, self.min_score)
-
-    def scene_formats(self) -> list[str]:
-        """The formats that have a file a scene."""
-        return [name for name in self.formats or DEFAULT_FORMATS + PIXEL_FORMATS * self.scans if name in SCENE_FORMATS]
+    min_score: float | None = None
+    formats: tuple[str, ...] | None = None
+    classes: Sequence[str] | None = None
+    area: Zones | None = None
+    count_by: Zones | None = None
+    mosaic: bool = False
 
 
-@dataclass(frozen=True)
-class SceneJob:
-    """One scene, and the name of its files. ``run`` is the same on a local process and on a cluster.
+class Outcome(NamedTuple):
+    """Each searched scene's detections by its name, the counts by zone, and the pairs of scenes that both count."""
 
-    Attributes:
-        searched: The folder has this scene's detections, made in this way from the scene as it is now.
-        done: It also has the files that are asked for.
-        corrected: The files of those detections that the user has edited since. They are left as they are.
-    """
+    scenes: dict[str, Detections]
+    zone_counts: list[counts.ZoneCount]
+    overlaps: list[tuple[str, str]]
 
-    request: Request
-    image: Path | Url
-    name: str
-    searched: bool = False
-    done: bool = False
-    corrected: frozenset[Path] = frozenset()
 
-    def resumed(self) -> "SceneJob":
-        """The job, with what an earlier run has done of it."""
-        request, out = self.request, self.request.out
-        earlier = FinishedScene.read(out, self.name)
-        if earlier is None or earlier.settings != request.settings:
-            return self
-        if (now := stamp(self.image)) != earlier.stamp:
-            try:
-                if identity(self.image) != earlier.identity:
-                    return self
-            except InputError:  # The scene's own run reports it, and the others go on.
-                return self
-            earlier.model_copy(update={"stamp": now}).save(out, self.name)
-        files = [out / file for file in earlier.files]
-        if (earlier.image, earlier.formats) == (str(self.image), request.formats) and all(map(Path.is_file, files)):
-            return replace(self, searched=True, done=True)
-        corrected = frozenset(file for file in files if file.is_file() and not ledger.is_untouched(file))
-        return replace(self, searched=True, corrected=corrected)
-
-    def files(self) -> dict[Path, SceneFormat]:
-        """Those that it may write."""
-        formats = (SCENE_FORMATS[name] for name in self.request.scene_formats())
-        files = {self.request.out / (self.name + kind.suffix): kind for kind in formats}
-        return {file: kind for file, kind in files.items() if file not in self.corrected}
-
-    def files_for(self, raster: Raster) -> dict[Path, SceneFormat]:
-        """Those that suit the scene. It fails now, rather than after the search, if a map cannot be made."""
-        files = self.files()
-        if self.request.formats is None and raster.pixel_size is None:
-            return {file: kind for file, kind in files.items() if not kind.is_map}
-        if any(kind.is_map for kind in files.values()):
-            place_of(raster)
-        return files
-
-    def rehearse(self) -> None:
-        """Fails as ``run`` would for a scene that cannot be opened, or does not suit the options."""
-        with _detector(self.request).open(self.image, self.request.search) as raster:
-            self.files_for(raster)
-
-    def run(self) -> None:
-        """Searches the scene and writes its files."""
-        request, out, detector = self.request, self.request.out, _detector(self.request)
-        earlier = FinishedScene.read(out, self.name) if self.searched else None
-        # Taken first, so that a change during the search shows in the next run.
-        scene_stamp, scene_identity = stamp(self.image), earlier.identity if earlier else identity(self.image)
-        with detector.open(self.image, request.search) as raster:
-            files = self.files_for(raster)
-            if earlier and not request.scans:
-                found = earlier.detections(detector.info)
-            else:
-                floor = LOWEST_SCORE if request.min_score is None else request.min_score
-                found = detector.search(raster, request.search, floor, show_progress=True)
-            shown = found.above(detector.info.thresholds) if request.min_score is None else found
-            contents = {file: kind.content(raster, shown) for file, kind in files.items()}
-        if not earlier:
-            FinishedScene.path(out, self.name).unlink(missing_ok=True)
-            ledger.remove(file for file in scene_results(out, self.name) if file not in files)
-        for file, content in contents.items():
-            ledger.write(file, content)
-        kept = [file for file in earlier.files if (out / file).is_file()] if earlier else []
-        FinishedScene(
-            settings=request.settings,
-            image=str(self.image),
-            identity=scene_identity,
-            stamp=scene_stamp,
-            formats=request.formats,
-            files=sorted({*kept, *(file.name for file in files)}),
-            polygons=found.polygons.ravel().tolist(),
-            scores=found.scores.tolist(),
-            labels=found.labels.tolist(),
-        ).save(out, self.name)
+class _Searched(NamedTuple):
+    site: Site
+    found: Detections
 
 
 def predict_scenes(
@@ -158,100 +64,174 @@ def predict_scenes(
     out: Path,
     search: PredictOptions,
     workers: Workers,
-    min_score: float | None = None,
-    formats: tuple[str, ...] | None = None,
-) -> dict[str, Detections]:
-    """Writes and returns every readable scene's results, by its name. It then fails if there was any other."""
-    path, model = locate_model(model_name), load_model(model_name)
-    search.tiling(model.info)
-    scans, digest = model.info.network.kind == "scan", model.digest()
+    query: Query,
+) -> Outcome:
+    """Writes and returns every readable scene's results. It then fails if there was any other scene."""
+    path, model, is_layer = locate_model(model_name), load_model(model_name), one_layer.is_layer(out)
+    info, digest = model.info, model.digest()
+    search.tiling(info)
+    _check(query, info, out, is_layer)
     runtime = runtime if workers.scheduler else choose_runtime(runtime)  # A cluster's workers each choose their own.
-    if not scans and set(formats or ()) & set(PIXEL_FORMATS):
+    classes = remember(model, digest, runtime).classes_named(query.classes)
+    # A layer's scenes wait in a hidden folder of results, which serves its name in any of the formats.
+    work = (out.parent / STATE_FOLDER / "layers" / out.stem if is_layer else out).absolute()
+    counts_file = out.with_suffix(f".{COUNTS_FILE}") if is_layer else out / COUNTS_FILE
+    ledger.check([out] * is_layer + [counts_file] * bool(query.count_by))
+    formats, area = () if is_layer else query.formats, query.area.digest if query.area else None
+    scans = info.network.kind == "scan"
+    request = Request(path, digest, runtime, search, query.min_score, formats, work, scans, classes, area, query.mosaic)
+    sites, failures = _survey(images, info, search, query, out, is_layer)
+
+    with holding(work, "predicting", wait=True):
+        folder = OutputFolder(work)
+        if folder.index.version < RESULTS_VERSION:
+            old_settings = results_of_0_3.settings_in_0_3(path, model, runtime, search, query.min_score)
+            files = [image for image in images if isinstance(image, Path)]
+            plain = replace(request, classes=None, area=None)
+            results_of_0_3.upgrade(folder, files, digest, old_settings, plain.settings)
+        searched = _predict(request, folder, sites, info, workers, counts_file, failures)
+        if is_layer:
+            names = dict(zip(images, unique_names(paths_to_name(images)), strict=True))
+            searched = {names[scene.site.image]: scene for scene in searched.values()}
+        if query.mosaic and searched:
+            sites, results = map(list, zip(*searched.values(), strict=True))
+            searched = dict(zip(searched, map(_Searched, sites, once_each(sites, results, info.nms_iou)), strict=True))
+        outcome = Outcome({name: scene.found for name, scene in searched.items()}, [], [])
+        if is_layer and searched:
+            scenes = {name: one_layer.LayerScene(str(site.image), site.ground) for name, (site, _) in searched.items()}
+            one_layer.write(out, work, scenes, outcome.scenes.items(), classes or info.classes)
+        if query.count_by and searched:
+            outcome.zone_counts.extend(_count(searched, query.count_by, classes or info.classes, counts_file))
+    if (is_layer or query.count_by) and not query.mosaic:
+        outcome.overlaps.extend(_overlaps(searched))
+    _log_totals(list(outcome.scenes.values()), out)
+    raise_all(failures, f"{len(failures)} of {len(images)} images failed.")
+    return outcome
+
+
+def _check(query: Query, info: ModelInfo, out: Path, is_layer: bool) -> None:
+    if info.network.kind != "scan" and set(query.formats or ()) & set(PIXEL_FORMATS):
         raise InputError(
             f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"
         )
-    _remember(model, digest, runtime)
-    request = Request(path, digest, runtime, search, min_score, formats, out.absolute(), scans)
-    with holding(out, "predicting", wait=True):
-        folder = OutputFolder(request.out)
-        if folder.index.version < RESULTS_VERSION:
-            old_settings = results_of_0_3.settings_in_0_3(path, model, runtime, search, min_score)
-            files = [image for image in images if isinstance(image, Path)]
-            results_of_0_3.upgrade(folder, files, digest, old_settings, request.settings)
-        return _predict(request, folder, images, model.info, workers, out)
+    if is_layer and query.formats not in (None, (out.suffix[1:].lower(),)):
+        raise InputError(f"{out}: is one file, whose suffix is its format; leave out --format, or name a folder")
+    if query.mosaic and not is_layer:
+        raise InputError("--mosaic makes one layer of the scenes, so --out must be a file such as all.gpkg")
+
+
+def _survey(
+    images: Sequence[Path | Url], info: ModelInfo, search: PredictOptions, query: Query, out: Path, is_layer: bool
+) -> Survey:
+    needs = {
+        "--area cannot be laid over it": query.area,
+        "--count-by cannot be laid over it": query.count_by,
+        "it has no place in a mosaic": query.mosaic,
+        "its boxes cannot go on a map; write a .csv file or a folder": is_layer and out.suffix.lower() != ".csv",
+    }
+    if not (is_layer or any(needs.values())):
+        return Survey(list(map(Site, images)), [])
+    for line in (line for zones in (query.area, query.count_by) if zones for line in zones.notes.lines()):
+        logger.warning(line)
+    found = survey(images, info, search, query.area, query.mosaic, next(filter(needs.get, needs), None))
+    outside = sum(site.is_outside for site in found.sites)
+    if outside == len(found.sites):
+        raise_all(found.failures, f"{len(found.failures)} of {len(images)} images failed.")
+        raise InputError(f"{query.area and query.area.source}: touches none of the scenes; check its CRS")
+    if outside:
+        logger.info(f"Leaving out {outside} of {len(images)} scenes, which the area does not touch")
+    return found
 
 
 def _predict(
-    request: Request, folder: OutputFolder, images: Sequence[Path | Url], info: ModelInfo, workers: Workers, out: Path
-) -> dict[str, Detections]:
+    request: Request,
+    folder: OutputFolder,
+    sites: Sequence[Site],
+    info: ModelInfo,
+    workers: Workers,
+    counts_file: Path,
+    failed: list[InputError],
+) -> dict[str, _Searched]:
+    """Brings the folder up to date, and adds to ``failed``. A scene that the area misses loses its earlier results."""
     same_model = folder.index.model == request.digest
-    jobs = [SceneJob(request, image, name) for image, name in zip(images, folder.name(images), strict=True)]
-    jobs = [job.resumed() for job in jobs] if same_model else jobs
+    names = folder.name([site.image for site in sites])
+    given = [SceneJob(request, site, name) for site, name in zip(sites, names, strict=True)]
+    given = [job.resumed() if same_model and not job.site.is_outside else job for job in given]
+    jobs = [job for job in given if not job.site.is_outside]
     waiting = [job for job in jobs if not job.done]
     task_numbers = [TASK_FORMATS[name] for name in request.formats or () if name in TASK_FORMATS]
     summaries = [request.out / file for task in task_numbers for file in tasks.file_names(task, info.classes)]
     class_files = [request.out / CLASSES_FILE] if "yolo" in request.scene_formats() else []
     ledger.check([*(file for job in waiting for file in job.files()), *summaries, *class_files])
 
-    redone = [job for job in jobs if not job.searched and FinishedScene.path(request.out, job.name).exists()]
+    redone = [job for job in given if not job.searched and FinishedScene.path(request.out, job.name).exists()]
     if same_model:
         outdated = set(folder.summaries() if redone or folder.superseded else ()).difference(summaries)
     else:
-        outdated = set(folder.check_replaceable([job.name for job in jobs]))
+        outdated = set(folder.check_replaceable(names))
         for job in redone:  # A mistake in the options must not cost the other model's results.
             job.rehearse()
-    folder.claim(request.digest, outdated)
+    folder.claim(request.digest, outdated, [job.name for job in redone if job.site.is_outside])
     if outdated:
         logger.info(f"Removed {len(outdated)} files of {'earlier detections' if same_model else 'another model'}")
+    if (redone or not same_model) and counts_file.stem not in folder.index.scenes:
+        ledger.remove([counts_file])
     for file in class_files:
         ledger.write(file, "".join(f"{name}\n" for name in info.classes).encode())
 
     if len(waiting) < len(jobs):
         logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
     if workers.count == 1 and not workers.scheduler:
-        outcomes = _detector(request).each_scene(SceneJob.run, waiting, lambda job: job.image)
+        outcomes = detector_for(request).each_scene(SceneJob.run, waiting, lambda job: job.image)
     else:
         outcomes = workers.run(SceneJob.run, waiting)
     errors = {job.name: result for job, result in outcomes if isinstance(result, InputError)}
     failures = {job.name: errors[job.name] for job in waiting if job.name in errors}
+    failed += failures.values()
 
-    # Only the task files cover earlier runs' scenes too.
-    names = sorted(folder.index.scenes) if task_numbers else [job.name for job in jobs]
-    results = _results(request, [name for name in names if name not in failures], info)
-    if results and task_numbers:
-        tasks.write(request.out, task_numbers, tasks.Rows.of(results, info.classes))
-    threshold = info.thresholds if request.min_score is None else request.min_score
-    shown = {job.name: results[job.name].above(threshold) for job in jobs if job.name in results}
-    _log_counts(list(shown.values()), out)
-    raise_all(list(failures.values()), f"{len(failures)} of {len(jobs)} images failed.")
-    return shown
+    if task_numbers:  # Only these files cover earlier runs' scenes too.
+        earlier = {name: _stored(request, name, info) for name in sorted(folder.index.scenes.keys() - failures.keys())}
+        if results := {name: found for name, found in earlier.items() if found is not None}:
+            tasks.write(request.out, task_numbers, tasks.Rows.of(results, info.classes))
+    stored = ((job, _stored(request, job.name, info)) for job in jobs if job.name not in failures)
+    threshold = request.threshold(info)
+    return {job.name: _Searched(job.site, found.above(threshold)) for job, found in stored if found is not None}
 
 
-def _detector(request: Request) -> Detector:
-    """A worker loads the model for its first scene."""
-    if detector := _LATEST.get((request.digest, request.runtime)):
-        return detector
-    model = load_model(request.model)
-    if model.digest() != request.digest:
-        raise InputError(f"{request.model}: changed while it was in use; predict with a copy of a model in training")
-    return _remember(model, request.digest, request.runtime)
+def _stored(request: Request, name: str, info: ModelInfo) -> Detections | None:
+    """A scene's detections, if it was searched in this way, by this run or an earlier one."""
+    done = FinishedScene.read(request.out, name)
+    return done.detections(info) if done and done.settings == request.settings else None
 
 
-def _remember(model: Model, digest: str, runtime: RuntimeName) -> Detector:
-    detector = _LATEST.get((digest, runtime)) or detector_of(model, runtime)
-    _LATEST.clear()
-    return _LATEST.setdefault((digest, runtime), detector)
+def _count(searched: dict[str, _Searched], zones: Zones, classes: Sequence[str], file: Path) -> list[counts.ZoneCount]:
+    counter = counts.ZoneCounter(zones, classes)
+    for name, (site, found) in searched.items():
+        assert site.ground
+        counter.add(name, site.ground, site.area, found)
+    ledger.write(file, counts.to_csv(rows := counter.rows()).encode())
+    logger.info(f"The counts by zone are in {file}")
+    if unseen := counter.unseen():
+        logger.warning(f"{zones.source}: nothing was searched in these zones, so they have no count: {some_of(unseen)}")
+    if partly := counter.partly_seen():
+        logger.warning(f"{zones.source}: the scenes show only a part of these zones: {some_of(partly)}")
+    return rows
 
 
-def _results(request: Request, names: list[str], info: ModelInfo) -> dict[str, Detections]:
-    """The detections of those scenes that were searched in this way, by this run or an earlier one."""
-    records = ((name, FinishedScene.read(request.out, name)) for name in names)
-    return {name: done.detections(info) for name, done in records if done and done.settings == request.settings}
+def _overlaps(searched: dict[str, _Searched]) -> list[tuple[str, str]]:
+    grounds = {name: site.ground for name, (site, _) in searched.items() if site.ground}
+    names = list(grounds)
+    pairs = [(names[one], names[other]) for one, other in overlapping(list(grounds.values()))]
+    if pairs:
+        logger.warning(
+            f"these scenes overlap, and each keeps its own objects there: {some_of(list(map(' with '.join, pairs)))}. "
+            "If they are one ground rather than several dates, use --mosaic"
+        )
+    return pairs
 
 
-def _log_counts(results: list[Detections], out: Path) -> None:
+def _log_totals(results: list[Detections], out: Path) -> None:
     if results:
-        counts = Counter(name for found in results for name in found.names)
-        summary = ", ".join(f"{name}: {count}" for name, count in counts.most_common()) or "nothing"
+        totals = Counter(name for found in results for name in found.names)
         images = "1 image" if len(results) == 1 else f"{len(results)} images"
-        logger.info(f"Found in {images}: {summary}. The results are in {out}")
+        logger.info(f"Found in {images}: {summary(dict(totals.most_common()))}. The results are in {out}")

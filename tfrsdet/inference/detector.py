@@ -2,29 +2,38 @@
 
 import logging
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, cycle
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
+import shapely
+from rasterio.io import DatasetReader
 
 from data_tools.boxes import Floats, Pixels, front_first, to_polygons
+from data_tools.dataset import labels_among
 from data_tools.detections import Detections
 from data_tools.errors import InputError
+from data_tools.files.urls import is_url, path_or_url
+from data_tools.formats.zones import Polygons, Zones
 from data_tools.parallel import Job, Result, Workers, core_count, read_ahead
 from data_tools.progress import progress
+from data_tools.raster.ground import Ground, unplaced
 from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
-from data_tools.raster.tiles import Grid, Tile
+from data_tools.raster.tiles import Grid, PartialGrid, Tile
+from data_tools.results.outputs import SearchedScene
+from data_tools.results.scene_detections import SceneDetections
 from data_tools.startup import start_tensorflow
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
-from tfrsdet.inference.seams import TileDetections, merge_tiles
+from tfrsdet.inference.seams import EDGE_PIXELS, EDGE_SHARE, TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
 
 if TYPE_CHECKING:
@@ -33,6 +42,9 @@ if TYPE_CHECKING:
 Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
 # A larger file keeps the cores busy by itself, and in a thread it would hold up Ctrl-C.
 SMALL_FILE_BYTES, MOST_THREADS = 8_000_000, 8
+
+# An object that reaches out of an area is followed into other tiles if it scores this much.
+FOLLOWED_SCORE = 0.1
 
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 
@@ -61,32 +73,61 @@ class Detector:
         return network_of(self.model)
 
     @overload
-    def predict(self, image: ImageSource, min_score: float | None = None, **search: Any) -> Detections: ...
+    def predict(self, image: ImageSource, min_score: float | None = None, **options: Any) -> SceneDetections: ...
 
     @overload
-    def predict(self, image: Images, min_score: float | None = None, **search: Any) -> list[Detections]: ...
+    def predict(self, image: Images, min_score: float | None = None, **options: Any) -> list[SceneDetections]: ...
 
     def predict(
-        self, image: ImageSource | Images, min_score: float | None = None, **search: Any
-    ) -> Detections | list[Detections]:
+        self,
+        image: ImageSource | Images,
+        min_score: float | None = None,
+        *,
+        classes: str | Sequence[str] | None = None,
+        area: "Polygons | None" = None,
+        **options: Any,
+    ) -> SceneDetections | list[SceneDetections]:
         """The objects in an image, best first, in its own pixels. For several images, a list with each one's.
 
         Args:
             image: A path, a URL, an open rasterio dataset, a PIL image, or an RGB array of [height, width, bands] or
                 [bands, height, width]. Several are a list, tuple or iterator of those, or an array with a batch axis.
             min_score: The lowest score to return; by default the model's own threshold for each class.
-            **search: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms``, ``step`` (``PredictOptions``).
+            classes: The names of the classes to return; by default all.
+            area: Polygons in any CRS, as a file, a GeoDataFrame or a GeoSeries. Only the tiles that they touch are
+                read, and only the objects that are centred in them are returned.
+            **options: ``tile``, ``overlap``, ``scale``, ``bands``, ``flips``, ``zooms`` and ``step``.
 
         Raises:
             InputError: The image cannot be read, its bands are unclear, or an option is wrong.
         """
-        if _are_several(image):
-            return [self.predict(each, min_score, **search) for each in cast(Iterable[ImageSource], image)]
-        options = PredictOptions.of(**search)
+        search, names = PredictOptions.of(**options), self.classes_named(classes)
         if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
             raise InputError(f"min_score={min_score!r}: must be a number from 0 to 1")
-        with self.open(cast(ImageSource, image), options) as raster:
-            return self.search(raster, options, self.info.thresholds if min_score is None else min_score)
+        threshold = self.info.thresholds if min_score is None else min_score
+        zones = None if area is None else Zones.read(area)
+        for line in zones.notes.lines() if zones else ():
+            logger.warning(line)
+
+        def in_one(source: Any) -> SceneDetections:
+            with self.open(source, search) as raster:
+                part = _focused(raster, zones) if zones else None
+                found = self.search(raster, search, threshold, area=part).only(names, part)
+                reopen = partial(Raster, _lasting(source), raster.colouring)
+                return SceneDetections.of(found, replace(SearchedScene.of(raster, part), open=reopen))
+
+        return list(map(in_one, cast(Iterable[ImageSource], image))) if _are_several(image) else in_one(image)
+
+    def classes_named(self, names: str | Sequence[str] | None) -> tuple[str, ...] | None:
+        """The model's own names for these classes, in its order. Case, spaces and hyphens do not matter."""
+        if names is None:
+            return None
+        given = names.split(",") if isinstance(names, str) else list(map(str, np.ravel(names)))
+        labels = labels_among(given, self.classes).tolist()
+        if -1 in labels or not labels:
+            fault = f"unknown class {given[labels.index(-1)]!r}" if labels else "no class is named"
+            raise InputError(f"{fault}; the model has {', '.join(self.classes)}")
+        return tuple(self.classes[label] for label in sorted(set(labels)))
 
     def open(self, image: ImageSource, search: PredictOptions, opaque: bool = False) -> Raster:
         """The image, to be coloured as the model's training scenes were."""
@@ -101,9 +142,12 @@ class Detector:
         search: PredictOptions,
         min_score: float | Mapping[str, float],
         show_progress: bool = False,
+        area: shapely.Geometry | None = None,
     ) -> Detections:
-        """As ``predict``, for an open raster."""
+        """As ``predict``, for an open raster. With an area in pixels, it finds at least the objects that touch it."""
         search.tiling(self.info)
+        if area is not None and area.is_empty:
+            return replace(Detections.joined([], self.classes), heading_classes=self.info.headings)
         grids = plan_grids(raster, self.info, search)
         lowest = min(min_score.values()) if isinstance(min_score, Mapping) else min_score
         if grids is None:
@@ -112,7 +156,7 @@ class Detector:
         else:
             # A piece of an object may score less than the whole, and is needed to rebuild it.
             floor = min(lowest, LOWEST_SCORE)
-            views = [self._in_tiles(raster, grid, search.flips, floor, show_progress) for grid in grids]
+            views = [self._in_tiles(raster, grid, search.flips, floor, show_progress, area) for grid in grids]
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 
@@ -168,10 +212,23 @@ class Detector:
         corners = centres * scales + (found.polygons - centres) * math.sqrt(scales[0] * scales[1])
         return replace(found, polygons=corners)
 
-    def _in_tiles(self, raster: Raster, grid: Grid, flips: bool, min_score: float, show_progress: bool) -> Detections:
-        tiles = list(self.by_tile(raster, grid, flips, min_score, show_progress))
-        merged = merge_tiles(tiles, grid.size, self.classes, self.info.nms_iou)
-        return merged.moved(np.divide(raster.size, grid.size))
+    def _in_tiles(
+        self, raster: Raster, grid: Grid, flips: bool, floor: float, show_progress: bool, area: shapely.Geometry | None
+    ) -> Detections:
+        scale = np.divide(raster.size, grid.size)
+        if area is None:
+            tiles = list(self.by_tile(raster, grid, flips, floor, show_progress))
+            return merge_tiles(tiles, grid.size, self.classes, self.info.nms_iou).moved(scale)
+        # An object may reach out of the area and of its tiles. Its other tiles are then searched too, to see it whole.
+        wanted = area = shapely.transform(area, lambda points: points / scale)
+        tiles, done, merged = [], set[tuple[int, int]](), Detections.joined([], self.classes)
+        while part := PartialGrid.touching(grid, wanted, done):
+            done |= part.chosen
+            tiles += self.by_tile(raster, part, flips, floor, show_progress)
+            tiles.sort(key=lambda tile: (tile.window[1], tile.window[0]))
+            merged = merge_tiles(tiles, grid.size, self.classes, self.info.nms_iou)
+            wanted = _reach(merged.above(FOLLOWED_SCORE), area)
+        return merged.moved(scale)
 
     def _in_each(
         self, images: Iterable[Pixels], shape: tuple[int, int], count: int, flips: bool, min_score: float
@@ -209,3 +266,31 @@ def _is_small_file(image: object) -> bool:
     if not isinstance(image, Path) or image.suffix.lower() == ".vrt":
         return False
     return image.is_file() and image.stat().st_size <= SMALL_FILE_BYTES
+
+
+def _focused(raster: Raster, zones: Zones) -> shapely.Geometry:
+    """Their part of the raster, in its pixels. The raster will be sampled only there."""
+    if (ground := Ground.under(raster)) is None:
+        raise unplaced(raster.name, "an area cannot be laid over it")
+    if (area := zones.area_on(ground)).is_empty:
+        logger.warning(f"{raster.name}: lies outside the area, so nothing was searched")
+    else:
+        raster.focus_on(area)
+    return area
+
+
+def _reach(found: Detections, area: shapely.Geometry) -> shapely.Geometry:
+    """The ground that the objects which touch an area may cover, given that a cut one often stops short of the cut."""
+    shapely.prepare(area)
+    polygons = found.polygons[shapely.intersects(area, shapely.polygons(found.polygons))]
+    margins = EDGE_PIXELS + EDGE_SHARE * np.ptp(polygons, axis=1).max(1, keepdims=True)
+    return shapely.geometrycollections(shapely.box(*(polygons.min(1) - margins).T, *(polygons.max(1) + margins).T))
+
+
+def _lasting(image: ImageSource) -> ImageSource:
+    """The same image in a form that can be read later, when its dataset is closed or the working folder is another."""
+    if isinstance(image, DatasetReader) and (is_url(image.name) or os.path.isfile(image.name)):  # noqa: PTH113
+        image = image.name
+    if isinstance(image, str | os.PathLike):
+        return place.absolute() if isinstance(place := path_or_url(image), Path) else place
+    return image

@@ -16,9 +16,9 @@ from data_tools.files.names import unique_names
 from data_tools.files.texts import read_json
 from data_tools.files.urls import Url, is_url
 from data_tools.files.writing import STATE_FOLDER, write_text
-from data_tools.raster.identity import Identity, identities
+from data_tools.raster.identity import Identity, glance, identities
 from data_tools.results import tasks
-from data_tools.results.outputs import CLASSES_FILE, SCENE_FORMATS
+from data_tools.results.outputs import CLASSES_FILE, COUNTS_FILE, SCENE_FORMATS
 from tfrsdet.model_file import ModelInfo
 
 RESULTS_VERSION = 3
@@ -32,12 +32,14 @@ class FinishedScene(pydantic.BaseModel, frozen=True):
 
     Attributes:
         settings: A digest of the model and the options.
+        context: Its ``Site``'s.
         image: Where the image was when the files were written.
         formats: Those that were last asked for.
         files: All that were written from these detections.
     """
 
     settings: str
+    context: str = ""
     image: str
     identity: Identity = ()
     stamp: str = ""
@@ -101,10 +103,10 @@ class OutputFolder:
         self._follow_moves([image for image in images if isinstance(image, Path)])
         known = set(scenes.values())
         new = [image for image in images if str(image) not in known]
-        paths = [image.as_path() if isinstance(image, Url) else image for image in new]
-        for image, path, name in zip(new, paths, unique_names(paths, [*scenes, Path(CLASSES_FILE).stem]), strict=True):
+        paths, taken = paths_to_name(new), [*scenes, Path(CLASSES_FILE).stem, Path(COUNTS_FILE).stem]
+        for image, path, name in zip(new, paths, unique_names(paths, taken), strict=True):
             scenes[name] = str(image)
-            if name != path.stem:
+            if name != path.stem and STATE_FOLDER not in self.path.parts:
                 logger.info(f"{image}: its name is taken, so its results are called {name}")
         names = {image: name for name, image in scenes.items()}
         return [names[str(image)] for image in images]
@@ -121,7 +123,8 @@ class OutputFolder:
                 del scenes[name]
         arrivals = list(zip(new, identities(new), strict=True)) if gone else []
         renamed = []
-        for image, identity in arrivals:
+        for image, whole in arrivals:
+            identity = whole if gone[whole[:1]] or not whole[0] else glance(image)
             ends = {name: _shared_end(Path(scenes[name]), image) for name in gone[identity[:1]]}
             if any(ends.values()):
                 name = max(ends, key=ends.__getitem__)
@@ -156,14 +159,19 @@ class OutputFolder:
         ledger.check(theirs)
         return theirs
 
-    def claim(self, model: str, outdated: Iterable[Path]) -> None:
-        """Makes it this model's folder, without the outdated files and the superseded scenes."""
-        outdated = [*outdated, *(file for name in self.superseded for file in scene_results(self.path, name))]
-        ledger.remove(outdated)
-        for name in self.index.scenes if model != self.index.model else self.superseded:
+    def claim(self, model: str, outdated: Iterable[Path], dropped: Sequence[str]) -> None:
+        """Makes it this model's folder, without the outdated files, and the dropped and the superseded scenes."""
+        dropped = [*dropped, *self.superseded]
+        ledger.remove([*outdated, *(file for name in dropped for file in scene_results(self.path, name))])
+        for name in self.index.scenes if model != self.index.model else dropped:
             FinishedScene.path(self.path, name).unlink(missing_ok=True)
         self.index = Index(model=model, scenes=self.index.scenes)
         write_text(self.path / _INDEX, self.index.model_dump_json())
+
+
+def paths_to_name(images: Sequence[Path | Url]) -> list[Path]:
+    """The paths from which scenes get their names."""
+    return [image.as_path() if isinstance(image, Url) else image for image in images]
 
 
 def scene_results(out: Path, name: str) -> list[Path]:

@@ -87,7 +87,7 @@ class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_
         return self.zooms or ((1.0, reduced) if reduced else (1.0,))
 
 
-def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions) -> list[Grid] | None:
+def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions, quiet: bool = False) -> list[Grid] | None:
     """A grid for each zoom, or None if the scene is to be resized whole, as the model's training images were."""
     if search.scale:
         scale = search.scale * raster.square_scale()
@@ -96,7 +96,7 @@ def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions) -> list[
     elif raster.pixel_size is not None and info.predict.resolutions:
         metres = float(np.sqrt(raster.pixel_size.prod()))
         resolution = float(np.clip(metres / info.scale, *info.predict.resolutions))
-        scale = raster.square_scale() * _scale_to_resolution(raster.name, metres, resolution)
+        scale = raster.square_scale() * _scale_to_resolution(raster.name, metres, resolution, quiet)
     else:
         scale = info.scale * raster.square_scale()
     grids = [Grid.over(raster, scale * zoom, *search.tiling(info)) for zoom in search.all_zooms(info)]
@@ -133,8 +133,8 @@ def _undivided(grid: Grid) -> Grid:
     return replace(grid, tile=longest) if grid.tile < longest <= LARGEST_UNDIVIDED * grid.tile else grid
 
 
-def _scale_to_resolution(name: str, metres: float, resolution: float) -> float:
-    if metres / resolution > MAX_ENLARGEMENT:
+def _scale_to_resolution(name: str, metres: float, resolution: float, quiet: bool) -> float:
+    if metres / resolution > MAX_ENLARGEMENT and not quiet:
         logger.warning(
             f"{name}: its {metres:.3g} m pixels are too coarse for a model that works at {resolution:.3g} m; "
             f"enlarged only {MAX_ENLARGEMENT:g} times, so expect misses"

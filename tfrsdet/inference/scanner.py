@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from data_tools import limits
@@ -14,12 +15,15 @@ from data_tools.detections import Detections
 from data_tools.progress import progress
 from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster
-from data_tools.raster.tiles import Grid
+from data_tools.raster.tiles import Grid, PartialGrid
 from data_tools.startup import start_tensorflow
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.runtimes.selection import RuntimeName, start_runtime
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
 from tfrsdet.model_file import SCAN_MARGIN, Model
+
+# Pixels are classified this far around an area, so that a region which is centred in it comes out whole.
+AREA_MARGIN = 128
 
 
 class ScanningDetector(Detector):
@@ -35,8 +39,12 @@ class ScanningDetector(Detector):
         search: PredictOptions,
         min_score: float | Mapping[str, float],
         show_progress: bool = False,
+        area: shapely.Geometry | None = None,
     ) -> Detections:
         (grid,) = plan_grids(raster, self.info, search) or []
+        if area is not None:
+            scaled = shapely.transform(area, lambda points: points * np.divide(grid.size, raster.size))
+            grid = PartialGrid.touching(grid, shapely.buffer(scaled, AREA_MARGIN))
         most = max(grid.size[0] * grid.size[1], raster.size[0] * raster.size[1])
         limits.check(raster.name, most, limits.WHOLE_PIXELS, "pixels to give a class to")
         classes, best = np.zeros(grid.size[::-1], np.uint8), np.zeros(grid.size[::-1], np.float32)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import rasterio.shutil
+import shapely
 
 import tfrsdet
 from data_tools.errors import InputError
@@ -17,6 +18,7 @@ from data_tools.files import urls
 from data_tools.raster import rendering
 from data_tools.raster.reading import Raster
 from data_tools.synthetic import draw_scene
+from tests.painted import World, read_layer, zones
 from tests.support import UTM, write, write_raster
 
 RGB = draw_scene(0, 400, 300)[0]
@@ -152,3 +154,37 @@ def test_a_url_in_the_wrong_place_is_not_echoed(server, command, capfd):
     for printed in (capfd.readouterr().err, command("inspect", url).err):
         assert f"{server.host}/a.tif" in printed
         assert "SECRET" not in printed
+
+
+@pytest.mark.parametrize("out", ["found", "all.gpkg"])
+def test_an_area_fetches_little_of_one_scene_and_only_the_header_of_another(server, finder, tmp_path, command, out):
+    world, area = World(), shapely.box(100, 100, 300, 220)
+    pixels = np.random.default_rng(0).integers(20, 60, (2048, 2048, 3), np.uint8)
+    pixels[:400, :640] = world.pixels
+    url, size = server.add("large.tif", pixels), (server.folder / "large.tif").stat().st_size
+    far = {**UTM, "transform": UTM["transform"] * rasterio.Affine.translation(9000, 0)}
+    world.write(server.folder / "far.tif", ground=far)
+    zones([area], name=["port"]).to_file(port := tmp_path / "port.gpkg")
+    options = ["--model", finder.model, "--area", port, "--count-by", port, "--out", tmp_path / out]
+    status, *printed = command("predict", url, url.replace("large", "far"), *options)
+    assert status == 0
+    layer = read_layer(tmp_path / ("found/large.geojson" if out == "found" else out))
+    assert world.matches(layer) == np.flatnonzero(world.inside(area)).tolist()
+    requests = server.requests()
+    assert sum(sent for path, sent, _ in requests if "large" in path) < 0.08 * size
+    assert sum(sent for path, sent, _ in requests if "far" in path) <= 2**15
+    written = [str(file).encode() + file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    assert b"SECRET" not in b"".join([*written, *map(str.encode, printed)])
+
+
+def test_a_mosaic_takes_urls_and_keeps_its_other_scenes_when_one_fails(server, finder, tmp_path, command):
+    world = World()
+    world.write(server.folder / "west.tif", (0, 0, 280, 400))
+    east = world.write(tmp_path / "east.tif", (280, 0, 640, 400))
+    west, absent = (f"http://{server.host}/{name}.tif{TOKEN}" for name in ("west", "absent"))
+    outcome = command("predict", west, absent, east, "--model", finder.model, "--mosaic", "--out", tmp_path / "a.gpkg")
+    assert (outcome.status, outcome.err.count("absent.tif"), "SECRET" in outcome.err) == (1, 1, False)
+    assert world.matches(read_layer(tmp_path / "a.gpkg")) == list(range(40))
+    found = tfrsdet.load(finder.model).predict(west)
+    assert "SECRET" not in repr(found) + repr(found.scene)
+    assert found.plot().size == (358, 512)

@@ -133,7 +133,7 @@ def test_results_across_the_antimeridian_are_within_180_degrees(tmp_path, kind):
     layers = [[shapely.geometry.shape(feature["geometry"]) for feature in features]]
     if place.crs.is_geographic:
         package = write(tmp_path / "found.gpkg", maps.to_geopackage(found, place))
-        layers.append(shapely.from_wkb(pyogrio.raw.read(package)[2]))
+        layers.append(shapely.from_wkb(pyogrio.raw.read(package, layer="detections")[2]))
     for shapes in layers:
         assert np.abs(shapely.get_coordinates(shapes)[:, 0]).max() == 180
         np.testing.assert_allclose(shapely.area(shapes), 160e-10, rtol=0.2)
