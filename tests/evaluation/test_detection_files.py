@@ -2,6 +2,8 @@
 
 import json
 import math
+import random
+import warnings
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ import tfrsdet
 from data_tools.detections import Detections
 from data_tools.raster.reading import Raster
 from data_tools.results import maps, tables
+from tests.inputs.test_fuzz import ROUNDS, damaged
 from tests.labels import BOX, CORNERS, DOTA_ROW, FLAT, coco, lay_out, yolo_row
 from tests.support import UTM, pointing, write, write_raster
 
@@ -181,4 +184,38 @@ def test_faulty_results(tmp_path, files, message):
     lay_out(tmp_path / "data", "images/007.png", YOLO_SET)
     lay_out(tmp_path / "found", "", files)
     with pytest.raises(tfrsdet.InputError, match=message):
+        score(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["may.json", "may.geojson", "may.txt", "results.json"])
+def test_a_damaged_file_is_read_or_named(tmp_path, name):
+    ground = two_dates(tmp_path)
+    result = {"image_id": "may", "category_id": 2, "score": 0.9}
+    shapes = ({"rbox": RBOX}, {"poly": FLAT}, {"segmentation": [FLAT]}, {"bbox": BOX}, {"bbox": BOX[:4]})
+    text = {
+        "may.json": tables.to_json(FOUND, "may.tif", (200, 100)),
+        "may.geojson": maps.to_geojson(FOUND, ground),
+        "may.txt": f"{yolo_row(1).strip()} 0.9\n0 0.5 0.5 0.1 0.1 0.8\n",
+        "results.json": json.dumps([result | shape for shape in shapes]),
+    }[name]
+    write(tmp_path / "found/classes.txt", "plane\nship\n")
+    for seed in range(ROUNDS):
+        write(tmp_path / "found" / name, content := damaged(text, random.Random(seed)))
+        print(seed, repr(content[:2000]))
+        try:
+            with warnings.catch_warnings(action="error", category=RuntimeWarning):
+                score(tmp_path)
+        except tfrsdet.InputError as error:
+            message = str(error)
+        else:
+            continue
+        assert str(tmp_path) in message
+
+
+def test_geojson_in_metres_that_names_no_crs(tmp_path):
+    ring = two_dates(tmp_path).to_map(OBJECTS[0, [0, 1, 2, 3, 0]]).tolist()
+    geometry, fields = {"type": "Polygon", "coordinates": [ring]}, {"class": "ship", "score": 1}
+    features = [{"type": "Feature", "properties": fields, "geometry": geometry}]
+    write(tmp_path / "found/may.geojson", json.dumps({"type": "FeatureCollection", "features": features}))
+    with pytest.raises(tfrsdet.InputError, match=r"may\.geojson: .*check the layer's CRS"):
         score(tmp_path)

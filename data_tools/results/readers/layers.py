@@ -66,10 +66,14 @@ def _add(gathering: Gathering, layer: Layer, rows_by_scene: Mapping[int, Ints]) 
     gathering.declare(names, layer.file)
     bearings = layer.numbers("heading_deg")
     for index, rows in rows_by_scene.items():
-        _, place = _ground(gathering, index, layer.file)
+        size, place = _ground(gathering, index, layer.file)
+        footprint = place.footprint(size, layer.crs)
+        # Far from a scene, its projection may not hold.
+        shapely.prepare(surroundings := footprint.buffer(footprint.length))
+        if len(far := rows[~shapely.contains(surroundings, layer.shapes[rows])]):
+            scene = gathering.scenes[index].name
+            raise InputError(f"{layer.where(far[0])}: lies far from the scene {scene}; check the layer's CRS")
         polygons = _corners(layer, rows, place)
-        if not np.isfinite(polygons).all():
-            raise InputError(f"{layer.file}: lies far from {gathering.scenes[index].name}; check the layer's CRS")
         headings = place.to_headings(polygons.mean(1), bearings[rows])
         gathering.add(index, layer.file, polygons, scores[rows], [names[row] for row in rows], headings)
 
