@@ -59,7 +59,8 @@ def test_imports_point_one_way():
 def test_every_library_is_declared():
     settings = configparser.ConfigParser()
     settings.read(ROOT / "setup.cfg")
-    declared = set(re.findall(r"(?m)^[\w-]+", settings["options"]["install_requires"].lower().replace("_", "-")))
+    required = settings["options"]["install_requires"] + settings["options.extras_require"]["export"]
+    declared = set(re.findall(r"(?m)^[\w-]+", required.lower().replace("_", "-")))
     used = {name.partition(".")[0] for names in IMPORTS.values() for name in names}
     used -= {*sys.stdlib_module_names, "tfrsdet", "data_tools", "distributed"}
     providers = packages_distributions()

@@ -100,7 +100,8 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
 
     def margins(self, sides: Any) -> Any:
         """The padding after an array of an image's sides, with which the pyramid's levels line up as in training."""
-        return (self.framing.size - sides) % _COARSEST_BACKBONE_STRIDE
+        stride = _COARSEST_BACKBONE_STRIDE
+        return (self.framing.size + stride - sides % stride) % stride  # In ONNX, a negative number's remainder differs.
 
     @property
     def upright(self) -> bool:

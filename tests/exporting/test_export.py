@@ -11,7 +11,7 @@ from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import resize
 from data_tools.synthetic import draw_scene
 from tests.support import write
-from tfrsdet.inference import graph
+from tfrsdet.exporting.serving import serve
 from tfrsdet.inference.detector import Detector
 from tfrsdet.model_file import load_model
 from tfrsdet.models.building import network_of
@@ -59,7 +59,7 @@ def test_a_model_of_resized_images_resizes_in_the_graph(demo, size):
     framing = InputSpec(mode="resize", size=256, overlap=0)
     model = replace(model, info=model.info.model_copy(update={"framing": framing}))
     image = resize(draw_scene(7002, 256, 200)[0], size)
-    answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))
+    answer = serve(network_of(model), model.info, tf.constant(image[None]))
     assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.03)
 
 
@@ -68,7 +68,7 @@ def test_the_models_scale_is_applied_in_the_graph(demo, scale):
     model = load_model(demo / "run")
     model = replace(model, info=model.info.model_copy(update={"scale": scale}))
     image = resize(draw_scene(7002, 256, 200)[0], (round(256 / scale), round(200 / scale)))
-    answer = graph.serve(network_of(model), model.info, tf.constant(image[None]))
+    answer = serve(network_of(model), model.info, tf.constant(image[None]))
     assert_same(answer, 0, Detector(model, "tensorflow").predict(image, 0.01), 0.05)
 
 

@@ -16,8 +16,8 @@ from data_tools.drawing import colour_of, fill_polygon
 from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import draw_scene
 from tests.support import NO_WEIGHTS, UTM, pointing, random_boxes, tiny_experiment, turn_between, write, write_raster
+from tfrsdet.exporting.serving import serve
 from tfrsdet.geometry.nms import suppress
-from tfrsdet.inference import graph
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.seams import TileDetections, merge_tiles
 from tfrsdet.model_file import Model, ModelInfo, load_model
@@ -200,7 +200,7 @@ def always_pointing(model, degrees, classes):
 
 def test_every_runtime_and_the_savedmodel_give_the_heads_heading(demo):
     model, pixels = always_pointing(load_model(demo / "run"), 250.0, ("ship", "plane")), draw_scene(7000, 250, 210)[0]
-    served = graph.serve(network_of(model), model.info, tf.constant(pixels[None]))
+    served = serve(network_of(model), model.info, tf.constant(pixels[None]))
     answers = [[served[name][0].numpy() for name in ("boxes", "labels", "headings")]]
     for runtime in ("tensorflow", "openvino-float32"):
         found = Detector(model, runtime).predict(pixels, 0.01)

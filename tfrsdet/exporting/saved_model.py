@@ -7,10 +7,8 @@ import tensorflow as tf
 
 from data_tools.errors import InputError
 from data_tools.files.writing import clear_scratch, scratch_beside, write_text
-from tfrsdet.inference import graph
+from tfrsdet.exporting.serving import serving_module
 from tfrsdet.model_file import SAVEDMODEL_INFO, Model
-from tfrsdet.models.building import network_of
-from tfrsdet.models.exported import weights_module
 
 _CLASSES = SAVEDMODEL_INFO.with_name("classes.txt")
 _VARIABLES = "variables/variables.index", "variables/variables.data-00000-of-00001"
@@ -43,11 +41,7 @@ def export(model: Model, out: Path) -> None:
 
 
 def _save(model: Model, folder: Path) -> None:
-    network = network_of(model)
-    module = weights_module(network)
-    module.serve = tf.function(
-        lambda images: graph.serve(network, model.info, images), input_signature=[graph.IMAGES], autograph=False
-    )
+    module = serving_module(model)
     tf.saved_model.save(
         module, str(folder), module.serve, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     )

@@ -12,6 +12,11 @@ _SQUARE_LEAD = 1.003
 _EPSILON = 1e-7
 
 
+def columns(values: tf.Tensor) -> list[tf.Tensor]:
+    """[..., k] -> k of [...]. It stands for ``tf.unstack``, which LiteRT refuses to run on an empty tensor."""
+    return [values[..., index] for index in range(values.shape[-1])]
+
+
 def direction(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The cosine and sine of each [..., 5] box's angle."""
     radians = boxes[..., 4] * (math.pi / 180)
@@ -33,14 +38,14 @@ def from_frame(along: tf.Tensor, across: tf.Tensor, boxes: tf.Tensor) -> tf.Tens
 
 def long_side_first(boxes: tf.Tensor) -> tf.Tensor:
     """The same [..., 5] rectangles, with ``w >= h`` and the angle in [-90, 90)."""
-    x, y, w, h, angle = tf.unstack(boxes, 5, -1)
+    x, y, w, h, angle = columns(boxes)
     angle = wrap_degrees(tf.where(w < h, angle + 90, angle))
     return tf.stack([x, y, tf.maximum(w, h), tf.minimum(w, h), angle], -1)
 
 
 def steady_squares(boxes: tf.Tensor, round_shape: tf.Tensor | bool) -> tf.Tensor:
     """[..., 5] boxes whose angles noise cannot flip: a near square's is in [-45, 45), and a round object's is 0."""
-    x, y, w, h, angle = tf.unstack(boxes, 5, -1)
+    x, y, w, h, angle = columns(boxes)
     upright = (h >= ROUND_FROM * w) & round_shape
     side, turn = tf.sqrt(w * h), tf.where(upright, 0.0, wrap_degrees(2 * angle) / 2)
     squares = tf.stack([x, y, side * _SQUARE_LEAD, side / _SQUARE_LEAD, turn], -1)

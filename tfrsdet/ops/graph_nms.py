@@ -1,10 +1,27 @@
-"""Exact rotated IoU and greedy NMS in TensorFlow ops, for the SavedModel. A test holds them to the host's."""
+"""Exact rotated IoU and greedy NMS for exported graphs. A test holds them to the host's.
+
+They use only ops that ONNX and LiteRT have too.
+"""
+
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfrsdet.ops.frames import direction, to_frame, upright_extents
 
 BLOCK = 256
+_TINY_AREA = 1e-30
+
+
+class _Boxes(NamedTuple):
+    """Some of the boxes, best first, with each one's rank among them all."""
+
+    ranks: tf.Tensor
+    boxes: tf.Tensor
+    groups: tf.Tensor
+
+    def take(self, positions: tf.Tensor) -> "_Boxes":
+        return _Boxes(*(tf.gather(field, positions) for field in self))
 
 
 def paired_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
@@ -17,51 +34,77 @@ def paired_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     along, across = first[:, 2:3] * [-0.5, 0.5, 0.5, -0.5], first[:, 3:4] * [-0.5, -0.5, 0.5, 0.5]
     centre = tf.stack(to_frame(first, second), -1)
     starts = centre[:, None] + tf.stack([along * cos - across * sin, along * sin + across * cos], -1)
-    edges = tf.roll(starts, -1, 1) - starts
+    edges = _following(starts) - starts
     half = second[:, None, 2:4] / 2
-    # The clamped path bends only where an edge crosses one of the second box's four lines.
-    crossings = tf.concat([tf.math.divide_no_nan(limit - starts, edges) for limit in (-half, half)], -1)
-    bends = tf.pad(tf.sort(tf.clip_by_value(crossings, 0.0, 1.0)), [[0, 0], [0, 0], [1, 0]])
-    points = tf.reshape(starts[:, :, None] + bends[..., None] * edges[:, :, None], [-1, 20, 2])
-    x, y = tf.unstack(tf.maximum(tf.minimum(points, half), -half), axis=-1)
+    points = tf.reshape(starts[:, :, None] + _bends(starts, edges, half)[..., None] * edges[:, :, None], [-1, 20, 2])
+    x, y = tf.unstack(tf.maximum(tf.minimum(points, half), -half), axis=2)
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
-    shared = tf.abs(tf.reduce_sum((x + tf.roll(x, -1, 1)) * (tf.roll(y, -1, 1) - y), 1)) / 2
+    shared = tf.abs(tf.reduce_sum((x + _following(x)) * (_following(y) - y), 1)) / 2
     shared = tf.minimum(shared, tf.minimum(*areas))
-    return tf.math.divide_no_nan(shared, areas[0] + areas[1] - shared)
+    return shared / tf.maximum(areas[0] + areas[1] - shared, _TINY_AREA)
 
 
 def suppress(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, threshold: float) -> tf.Tensor:
     """The indices of the boxes that greedy NMS keeps within each group, best first, however many they are."""
 
-    def conflicts(better: tf.Tensor, worse: tf.Tensor) -> tf.Tensor:
-        """[k, 2] positions in two lists of indices, of the pairs that overlap too much."""
-        first, second = tf.gather(boxes, better), tf.gather(boxes, worse)
-        reach = (upright_extents(first)[:, None] + upright_extents(second)) / 2
-        near = tf.reduce_all(tf.abs(first[:, None, :2] - second[:, :2]) < reach, -1)
-        pairs = tf.where(near & (tf.gather(groups, better)[:, None] == tf.gather(groups, worse)))
-        overlaps = paired_iou(tf.gather(first, pairs[:, 0]), tf.gather(second, pairs[:, 1]))
-        return tf.boolean_mask(pairs, overlaps > threshold)
+    # OpenVINO cannot read an ONNX loop that passes a tensor on unchanged, so each loop here carries all that it reads.
+    def settle_block(kept: tf.Tensor, waiting: _Boxes) -> tuple[tf.Tensor, _Boxes]:
+        places = tf.range(tf.size(waiting.ranks))
+        block = waiting.take(places[:BLOCK])
+        outranks = tf.cast(places[:BLOCK, None] < places[:BLOCK], tf.float32)
+        winners = block.take(tf.where(_survivors(_conflicts(block, block, threshold) * outranks))[:, 0])
+        unbeaten = tf.reduce_max(_conflicts(winners, waiting, threshold), 0) < 1
+        kept += tf.scatter_nd(winners.ranks[:, None], tf.ones_like(winners.ranks), tf.shape(kept))
+        return kept, waiting.take(tf.where(unbeaten & (places >= BLOCK))[:, 0])
 
-    def unmarked(positions: tf.Tensor, marks: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-        return tf.math.unsorted_segment_sum(tf.cast(marks, tf.int32), positions, tf.size(like)) == 0
-
-    def settle_block(kept: tf.Tensor, waiting: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        block, rest = waiting[:BLOCK], waiting[BLOCK:]
-        pairs = conflicts(block, block)
-        better, worse = tf.unstack(tf.boolean_mask(pairs, pairs[:, 0] < pairs[:, 1]), 2, 1)
-        # "A box stays unless a better one that stays conflicts with it" has one fixed point: the greedy answer.
-        stays, _ = tf.while_loop(
-            lambda now, before: tf.reduce_any(now != before),
-            lambda now, _: (unmarked(worse, tf.gather(now, better), block), now),
-            (tf.ones_like(block, tf.bool), tf.zeros_like(block, tf.bool)),
-        )
-        winners = tf.boolean_mask(block, stays)
-        beaten = conflicts(winners, rest)[:, 1]
-        return tf.concat([kept, winners], 0), tf.boolean_mask(rest, unmarked(beaten, tf.ones_like(beaten), rest))
-
-    return tf.while_loop(
-        lambda _, waiting: tf.size(waiting) > 0,
+    order, vector = tf.argsort(scores, direction="DESCENDING", stable=True), tf.TensorShape([None])
+    kept, _ = tf.while_loop(
+        lambda _, waiting: tf.size(waiting.ranks) > 0,
         settle_block,
-        (tf.zeros([0], tf.int32), tf.argsort(scores, direction="DESCENDING", stable=True)),
-        shape_invariants=(tf.TensorShape([None]),) * 2,
-    )[0]
+        (tf.zeros_like(order), _Boxes(tf.range(tf.size(order)), tf.gather(boxes, order), tf.gather(groups, order))),
+        shape_invariants=(vector, _Boxes(vector, tf.TensorShape([None, 5]), vector)),
+    )
+    return tf.gather(order, tf.where(kept > 0)[:, 0])
+
+
+def _conflicts(first: _Boxes, second: _Boxes, threshold: float) -> tf.Tensor:
+    """[m, n]: 1 where two boxes of one group overlap by more than ``threshold``, and otherwise 0."""
+    reaches = upright_extents(first.boxes) / 2, upright_extents(second.boxes) / 2
+    near = first.groups[:, None] == second.groups
+    for axis in (0, 1):
+        distance = tf.abs(first.boxes[:, axis : axis + 1] - second.boxes[:, axis])
+        near &= distance <= reaches[0][:, axis : axis + 1] + reaches[1][:, axis]
+    pairs = tf.cast(tf.where(near), tf.int32)
+    overlaps = paired_iou(tf.gather(first.boxes, pairs[:, 0]), tf.gather(second.boxes, pairs[:, 1]))
+    return tf.scatter_nd(pairs, tf.cast(overlaps > threshold, tf.float32), tf.shape(near))
+
+
+def _survivors(beats: tf.Tensor) -> tf.Tensor:
+    """[n, n], 1 where a better box conflicts with a worse -> [n]: whether each stays.
+
+    A box that nothing beats is certain to stay, so those that it beats are out, and beat nothing from then on.
+    """
+
+    def knock_out(beats: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        certain = 1 - tf.reduce_max(beats, 0)
+        void = beats * tf.reduce_max(certain[:, None] * beats, 0)[:, None]
+        return beats - void, tf.reduce_max(void)
+
+    beats, _ = tf.while_loop(lambda _, changed: changed > 0, knock_out, (beats, tf.reduce_max(beats)))
+    return tf.reduce_max(beats, 0) < 1
+
+
+def _bends(starts: tf.Tensor, edges: tf.Tensor, half: tf.Tensor) -> tf.Tensor:
+    """[n, 4, 5] rising fractions of each edge: 0, and where it crosses the four lines at -``half`` and ``half``."""
+    # An edge never crosses the lines that it runs along, and a needless bend does no harm.
+    steps = edges + tf.cast(edges == 0, tf.float32)
+    crossings = [tf.clip_by_value((limit - starts) / steps, 0.0, 1.0) for limit in (-half, half)]
+    enters, leaves = tf.unstack(tf.minimum(*crossings), axis=2), tf.unstack(tf.maximum(*crossings), axis=2)
+    middle = tf.maximum(*enters), tf.minimum(*leaves)
+    rising = tf.minimum(*enters), tf.minimum(*middle), tf.maximum(*middle), tf.maximum(*leaves)
+    return tf.stack([tf.zeros_like(rising[0]), *rising], -1)
+
+
+def _following(points: tf.Tensor) -> tf.Tensor:
+    """[n, points, ...]: the next point of each closed path."""
+    return tf.concat([points[:, 1:], points[:, :1]], 1)

@@ -8,13 +8,15 @@ import math
 
 import tensorflow as tf
 
+from tfrsdet.ops.frames import columns
+
 HARMONICS = 4
 
 
 def edge_logits(harmonics: tf.Tensor, degrees: tf.Tensor) -> tf.Tensor:
     """[..., 4] harmonics -> [..., 4] scores of the [...] direction, and of one, two and three quarter turns on."""
     cos, sin = tf.cos(degrees * (math.pi / 180)), tf.sin(degrees * (math.pi / 180))
-    x, y, axis_x, axis_y = tf.unstack(harmonics, HARMONICS, -1)
+    x, y, axis_x, axis_y = columns(harmonics)
     ahead, aside = x * cos + y * sin, y * cos - x * sin
     along = axis_x * (cos * cos - sin * sin) + axis_y * 2 * sin * cos
     return tf.stack([along + ahead, aside - along, along - ahead, -aside - along], -1)
