@@ -10,13 +10,14 @@ import numpy as np
 import onnx
 import pytest
 
+import tfrsdet
 from data_tools.raster.input_spec import InputSpec
 from data_tools.synthetic import draw_scene
 from tests.exporting import plain_runtimes
 from tests.support import tiny_experiment
+from tfrsdet.cli.main import main
 from tfrsdet.config.settings import YoloSettings
 from tfrsdet.exporting import serving
-from tfrsdet.exporting.formats import write_model
 from tfrsdet.model_file import Member, MixedSettings, Model, ModelInfo
 from tfrsdet.models.building import new_network
 
@@ -58,10 +59,14 @@ def assert_same(answer, expected):
 
 def export_both(model, folder, inputs):
     """Returns what the SavedModel's graph gives for the inputs."""
+    model.save(folder / "m.safetensors")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tfrsdet.ops.graph_nms.BLOCK", 16)  # So that NMS takes several rounds.
-        write_model(model, folder / "m.onnx")
-        write_model(model, folder / "m.tflite", (WIDTH, HEIGHT))
+        tfrsdet.export(folder / "m.safetensors", out=folder / "m.onnx")
+        assert (
+            main(["export", f"{folder}/m.safetensors", "--out", f"{folder}/m.tflite", "--size", f"{WIDTH}x{HEIGHT}"])
+            == 0
+        )
     serve = serving.serving_module(model).serve
     return {key: {name: value.numpy() for name, value in serve(images).items()} for key, images in inputs.items()}
 
@@ -116,7 +121,7 @@ def test_the_files_describe_themselves(exported):
 
 def test_a_mixed_model_of_yolov2_and_a_rotated_network_converts(tmp_path):
     yolo = YoloSettings(kind="yolov2", backbone="mobilenetv4_small", width=16, anchors=((20, 10), (30, 40)))
-    rotated = tiny_experiment("network.angle=regression", "network.attention=cbam").network
+    rotated = tiny_experiment("network.objective=paper", "network.anchors=[[30, 10], [20, 20]]").network
     members = Member(network=rotated, answers=(0, -1)), Member(network=yolo, answers=(-1, 1))
     settings = MixedSettings(kind="mixed", members=members, nms_iou=0.3)
     model = untrained(settings, 3, 3, framing=InputSpec(mode="tile", size=128, overlap=32))

@@ -5,13 +5,12 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from data_tools import limits
 from data_tools.errors import InputError
 from data_tools.files.writing import clear_scratch
 from data_tools.startup import start_tensorflow
 from tfrsdet.model_file import Model
 
-SUFFIXES = (".onnx", ".tflite", ".safetensors")
+SUFFIXES = (".onnx", ".tflite", ".keras", ".safetensors")
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +34,14 @@ def write_model(model: Model, out: Path, size: tuple[int, int] | None = None) ->
         width, height = size or (model.info.framing.size,) * 2
         write_litert(model, out, width, height)
         logger.info(f"It takes one image of {width} x {height} pixels; --size chooses another size")
-    else:
-        from tfrsdet.exporting import saved_model
+    elif suffix == ".keras":
+        from tfrsdet.exporting.keras_file import write_keras
 
-        saved_model.export(model, out)
+        write_keras(model, out)
+    else:
+        from tfrsdet.exporting.saved_model import write_saved_model
+
+        write_saved_model(model, out)
 
 
 def _suffix_of(out: Path) -> str:
@@ -56,8 +59,6 @@ def _suffix_of(out: Path) -> str:
 def _check(model: Model, out: Path, suffix: str, size: tuple[int, int] | None) -> None:
     if size and suffix != ".tflite":
         raise InputError(f"{out}: takes images of any size; --size is only for .tflite")
-    if size and not all(0 < side <= limits.LARGEST_TILE for side in size):
-        raise InputError(f"--size: each side must be from 1 to {limits.LARGEST_TILE} pixels")
     if suffix and out.exists():
         raise InputError(f"{out}: exists already; remove it, or choose another --out")
     if suffix in (".onnx", ".tflite") and model.info.network.kind == "scan":

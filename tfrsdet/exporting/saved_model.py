@@ -15,7 +15,7 @@ _VARIABLES = "variables/variables.index", "variables/variables.data-00000-of-000
 _FILES = {SAVEDMODEL_INFO, _CLASSES, *map(Path, ("saved_model.pb", "fingerprint.pb", *_VARIABLES))}
 
 
-def export(model: Model, out: Path) -> None:
+def write_saved_model(model: Model, out: Path) -> None:
     """Writes the SavedModel whole or not at all. It replaces an earlier export, and nothing else."""
     out = out.resolve()
     earlier = out.with_name(f"{out.name}.replaced-by-tfrsdet")

@@ -153,7 +153,7 @@ class AngleLayer(NamedTuple):
         # A scatter undoes the grouping. OpenVINO's sort would take time in the square of the number of priors.
         order = tf.cast(tf.concat(places, 0), tf.int32)
         return tf.gather(
-            tf.concat(outputs, 0), tf.scatter_nd(order[:, None], tf.range(tf.size(order)), tf.shape(order))
+            tf.concat(outputs, 0), tf.scatter_nd(order[:, None], tf.range(tf.size(priors)), tf.shape(priors))
         )
 
 

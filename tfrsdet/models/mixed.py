@@ -44,7 +44,7 @@ class Mixed(Network):
         parts = []
         for network, member in zip(self.members, self.settings.members, strict=True):
             found = network.candidates(images, min_score)
-            labels = tf.gather(member.answers, found.labels)
-            kept = tf.where(labels >= 0)[:, 0]
-            parts.append([tf.gather(field, kept) for field in found._replace(labels=labels)])
-        return Candidates(*(tf.concat(fields, 0) for fields in zip(*parts, strict=True)))
+            parts.append(found._replace(labels=tf.gather(member.answers, found.labels)))
+        joined = Candidates(*(tf.concat(fields, 0) for fields in zip(*parts, strict=True)))
+        kept = tf.where(joined.labels >= 0)[:, 0]
+        return Candidates(*(tf.gather(field, kept) for field in joined))
