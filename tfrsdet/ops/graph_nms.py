@@ -14,9 +14,9 @@ _TINY_AREA = 1e-30
 
 
 class _Boxes(NamedTuple):
-    """Some of the boxes, best first, with each one's rank among them all."""
+    """Some of the boxes, best first, with each one's index among them all."""
 
-    ranks: tf.Tensor
+    indices: tf.Tensor
     boxes: tf.Tensor
     groups: tf.Tensor
 
@@ -47,24 +47,29 @@ def paired_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 def suppress(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, threshold: float) -> tf.Tensor:
     """The indices of the boxes that greedy NMS keeps within each group, best first, however many they are."""
 
-    # OpenVINO cannot read an ONNX loop that passes a tensor on unchanged, so each loop here carries all that it reads.
-    def settle_block(kept: tf.Tensor, waiting: _Boxes) -> tuple[tf.Tensor, _Boxes]:
-        places = tf.range(tf.size(waiting.ranks))
-        block = waiting.take(places[:BLOCK])
-        outranks = tf.cast(places[:BLOCK, None] < places[:BLOCK], tf.float32)
-        winners = block.take(tf.where(_survivors(_conflicts(block, block, threshold) * outranks))[:, 0])
-        unbeaten = tf.reduce_max(_conflicts(winners, waiting, threshold), 0) < 1
-        kept += tf.scatter_nd(winners.ranks[:, None], tf.ones_like(winners.ranks), tf.shape(kept))
-        return kept, waiting.take(tf.where(unbeaten & (places >= BLOCK))[:, 0])
+    # OpenVINO cannot read an ONNX loop that passes a tensor on unchanged, and confuses lengths that start equal and
+    # then part. So the loop carries one shrinking list, whose first ``settled`` boxes are those kept so far.
+    def settle_block(settled: tf.Tensor, alive: _Boxes) -> tuple[tf.Tensor, _Boxes]:
+        waiting = tf.range(settled, tf.size(alive.indices))
+        places = waiting[:BLOCK]
+        block, outranks = alive.take(places), tf.cast(places[:, None] < places, tf.float32)
+        winners = _chosen(places, _survivors(_conflicts(block, block, threshold) * outranks))
+        unbeaten = tf.reduce_max(_conflicts(alive.take(winners), alive.take(waiting), threshold), 0) < 1
+        rest = _chosen(waiting, unbeaten & (waiting >= settled + BLOCK))
+        return settled + tf.size(winners), alive.take(tf.concat([tf.range(settled), winners, rest], 0))
 
     order, vector = tf.argsort(scores, direction="DESCENDING", stable=True), tf.TensorShape([None])
-    kept, _ = tf.while_loop(
-        lambda _, waiting: tf.size(waiting.ranks) > 0,
+    _, kept = tf.while_loop(
+        lambda settled, alive: settled < tf.size(alive.indices),
         settle_block,
-        (tf.zeros_like(order), _Boxes(tf.range(tf.size(order)), tf.gather(boxes, order), tf.gather(groups, order))),
-        shape_invariants=(vector, _Boxes(vector, tf.TensorShape([None, 5]), vector)),
+        (tf.constant(0), _Boxes(order, tf.gather(boxes, order), tf.gather(groups, order))),
+        shape_invariants=(tf.TensorShape([]), _Boxes(vector, tf.TensorShape([None, 5]), vector)),
     )
-    return tf.gather(order, tf.where(kept > 0)[:, 0])
+    return kept.indices
+
+
+def _chosen(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, tf.where(mask)[:, 0])
 
 
 def _conflicts(first: _Boxes, second: _Boxes, threshold: float) -> tf.Tensor:
