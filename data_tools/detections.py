@@ -32,10 +32,10 @@ class Detections:
     class_map: Pixels | None = None
     heading_classes: tuple[str, ...] = ()
 
-    @classmethod
-    def joined(cls, parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
+    @staticmethod
+    def joined(parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
         """All the parts' objects, in order. The parts are from one model."""
-        return cls(
+        return Detections(
             np.concatenate([np.empty((0, 4, 2)), *(part.polygons for part in parts)]),
             np.concatenate([np.empty(0), *(part.scores for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.labels for part in parts)]),

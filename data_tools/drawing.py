@@ -82,21 +82,24 @@ def _around(
     raster: Raster, size: tuple[int, int], area: shapely.Geometry, longest: int
 ) -> tuple[Pixels, Floats, Floats]:
     """The pixels near an area, grey where they were not read; and the corner and extent of the scene that they show."""
-    shown = shapely.intersection(shapely.buffer(area, _AREA_MARGIN, quad_segs=2), shapely.box(0, 0, *size))
+    parts = shapely.get_parts(shapely.buffer(area, _AREA_MARGIN, quad_segs=2))
+    # A compact part is shown in a rectangle. Around a long, slanting one, such as a coast, that would be too much.
+    is_compact = shapely.area(parts) > shapely.area(shapely.envelope(parts)) / 3
+    shown = shapely.union_all(np.where(is_compact, shapely.envelope(parts), parts)) & shapely.box(0, 0, *size)
     bounds = np.reshape(shown.bounds, (2, 2))
     width, height = np.ceil(np.multiply(size, min(1, longest / np.ptp(bounds, axis=0).max()))).astype(int).tolist()
     scale = np.divide((width, height), size)
     left, top, right, bottom = np.ravel([np.floor(bounds[0] * scale), np.ceil(bounds[1] * scale)]).astype(int).tolist()
     right, bottom = min(right, width), min(bottom, height)
     canvas = np.full((bottom - top, right - left, 3), PAD_VALUE, np.uint8)
-    for y in range(top, bottom, _BAND):
-        end = min(y + _BAND, bottom)
-        band = shapely.intersection(shown, shapely.box(0, y / scale[1], size[0], end / scale[1]))
-        for first, _, last, _ in shapely.bounds(shapely.get_parts(band) if band.area else np.empty(0, object)):
-            start, stop = max(math.floor(first * scale[0]), left), min(math.ceil(last * scale[0]), right)
-            if stop > start:
-                strips = raster.strips((width, height), (start, y, stop, end))
-                canvas[y - top : end - top, start - left : stop - left] = np.concatenate(list(strips))
+    rows = np.arange(top, bottom, _BAND)
+    bands = shapely.box(0, rows / scale[1], size[0], (rows + _BAND) / scale[1])
+    pieces = shapely.get_parts(shapely.intersection(bands, shown))
+    edges = np.rint(shapely.bounds(pieces[shapely.area(pieces) > 0]) * np.tile(scale, 2)).astype(int)
+    for x, y, end_x, end_y in edges.tolist():
+        if end_x > x and end_y > y:
+            strips = raster.strips((width, height), (x, y, end_x, end_y))
+            canvas[y - top : end_y - top, x - left : end_x - left] = np.concatenate(list(strips))
     return canvas, np.array([left, top]) / scale, np.array([right - left, bottom - top]) / scale
 
 

@@ -20,7 +20,8 @@ import tfrsdet
 from data_tools.drawing import colour_of
 from data_tools.results import maps
 from tests.painted import CLASSES, World, read_layer, zones
-from tests.support import write, write_picture
+from tests.support import detections, write, write_picture
+from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.scene_jobs import SceneJob
 
 WORLD = World()
@@ -184,13 +185,25 @@ def test_a_mosaic_follows_an_object_longer_than_a_tile_and_a_neighbour_that_chan
     assert "Skipping 2 finished" in predict("in", "--mosaic", "--out", "all.gpkg").err
 
 
+@pytest.mark.parametrize("area", [None, zones([shapely.box(200, 100, 400, 300)])])
+def test_an_object_that_each_scene_sees_centred_on_the_other_is_kept_once(finder, halves, tmp_path, monkeypatch, area):
+    def search(detector, view, *_, **__):
+        x = 322 if view.name.endswith("west.tif") else -2
+        return detections([[x, 200, 40, 10, 0]], [0.9], classes=CLASSES).moved(offset=view.offset)
+
+    monkeypatch.setattr(Detector, "search", search)
+    found = tfrsdet.predict(tmp_path / "in", model=finder.model, out=tmp_path / "a.gpkg", mosaic=True, area=area)
+    assert found.counts == {"ship": 1}
+
+
 def test_a_mosaic_an_area_and_zones_across_the_antimeridian(predict, tmp_path):
     ground = {"crs": "EPSG:32660", "transform": from_origin(833_838, 1000, 0.5, 0.5)}
     WORLD.write(tmp_path / "in" / "west.tif", (0, 0, 360, 400), ground=ground)
     WORLD.write(tmp_path / "in" / "east.tif", (350, 0, 640, 400), "EPSG:32601", ground)
     area = shapely.box(160, 0, 480, 400)
     zones([area], "EPSG:3832", ground).to_file("area.gpkg")
-    predict("in", "--mosaic", "--area", "area.gpkg", "--count-by", "area.gpkg", "--out", "all.gpkg")
+    outcome = predict("in", "--mosaic", "--area", "area.gpkg", "--count-by", "area.gpkg", "--out", "all.gpkg")
+    assert outcome.out.split() == ["zone", "ship", "plane", "all", "1", "15", "5", "20"]
     layer = read_layer(tmp_path / "all.gpkg")
     assert WORLD.matches(layer, ground) == ALL[10:30]
     assert (layer.total_bounds[::2].tolist(), layer.count_geometries().max()) == ([-180, 180], 2)
@@ -250,7 +263,7 @@ def test_counts_by_zone_scene_and_class(predict, finder, halves, tmp_path):
     assert "have no count: far\n" in outcome.err
     assert "a part of these zones: half (50%)\n" in outcome.err
     lines = [line.split() for line in outcome.out.splitlines()]
-    assert (lines[0], lines[3]) == (["zone", "scene", "ship", "plane"], ["inner", "west", "6", "2"])
+    assert (lines[0], lines[3]) == (["zone", "scene", "ship", "plane", "all"], ["inner", "west", "6", "2", "8"])
     predict("in", "--classes", "plane", "--out", "found")
     assert "counts.csv" not in visible(tmp_path / "found")
 

@@ -8,7 +8,7 @@ examples:
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import tfrsdet
@@ -57,16 +57,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    counts = shared.call(tfrsdet.predict, arguments).zone_counts
+    rows: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     totals = Counter[str]()
-    rows: dict[tuple[str, str], dict[str, int]] = {}
-    for zone, scene, name, objects in counts:
+    for zone, scene, name, objects in shared.call(tfrsdet.predict, arguments).zone_counts:
+        # A mosaic's scenes add up to one answer for each zone.
+        rows[(zone,) if arguments.mosaic else (zone, scene)][name] += objects
         totals[name] += objects
-        rows.setdefault((zone, scene), {})[name] = objects
     if rows:
-        names = [name for name, total in totals.most_common() if total or arguments.classes] or list(totals)[:1]
-        shown = list(rows.items())[:MOST_ROWS]
-        print_table(["zone", "scene", *names], [[*place, *(row[name] for name in names)] for place, row in shown])
+        names = [name for name, total in totals.most_common() if total or arguments.classes]
+        lines = [[*place, *(row[name] for name in names), row.total()] for place, row in rows.items()]
+        print_table(["zone", *["scene"] * (not arguments.mosaic), *names, "all"], lines[:MOST_ROWS])
     if len(rows) > MOST_ROWS:
         print(f"and {len(rows) - MOST_ROWS} more rows")
 

@@ -40,7 +40,9 @@ def search_amid_neighbours(
             found = detector.search(view, search, min_score, show_progress=True, area=moved).moved(offset=-view.offset)
     except InputError as error:
         raise error if str(error).startswith(raster.name) else InputError(f"{raster.name}: needs {error}") from None
-    return found[_beyond(found.polygons.mean(1), site.ground) <= TOLERANCE * found.boxes[:, 2]]
+    centres = found.polygons.mean(1)
+    is_wanted = shapely.intersects_xy(wanted, np.clip(centres, 0, site.ground.size))
+    return found[is_wanted & (_beyond(centres, site.ground) <= TOLERANCE * found.boxes[:, 2])]
 
 
 def once_each(sites: Sequence[Site], results: Sequence[Detections], nms_iou: float) -> list[Detections]:

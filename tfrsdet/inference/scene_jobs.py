@@ -168,9 +168,8 @@ class SceneJob:
         keeps_all = request.min_score is None and request.formats != ()
         floor = LOWEST_SCORE if keeps_all else request.threshold(detector.info)
         if site.neighbours:
-            found = search_amid_neighbours(detector, raster, site, request.search, floor)
-        else:
-            found = detector.search(raster, request.search, floor, show_progress=True, area=site.area)
+            return search_amid_neighbours(detector, raster, site, request.search, floor).only(request.classes)
+        found = detector.search(raster, request.search, floor, show_progress=True, area=site.area)
         return found.only(request.classes, site.area)
 
 
