@@ -1,6 +1,5 @@
 """Pictures of detections."""
 
-import math
 from collections import Counter
 
 import cv2

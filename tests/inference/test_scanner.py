@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import shapely
 import tensorflow as tf
 
 import tfrsdet
@@ -12,6 +13,7 @@ from data_tools.raster.reading import Raster
 from data_tools.raster.tiles import Grid
 from data_tools.records.labelling import class_mask
 from data_tools.synthetic import draw_scene
+from tests.painted import World, zones
 from tests.support import UTM, write_raster
 from tfrsdet.cli.main import main
 from tfrsdet.config.settings import ScanSettings
@@ -30,6 +32,25 @@ def test_the_papers_sizes():
         features = tf.nn.avg_pool2d(convolution(features), 2, 2, "SAME")
     assert sizes == [(34, 136), (12, 272), (1, 544)]
     assert network.forward(tf.zeros([1, 47, 47, 3])).shape == (1, 1, 1, 2)
+
+
+def test_an_area_and_classes_limit_the_scan(tmp_path):
+    class Thresholder:
+        def each(self, images, *_):
+            (image,) = images
+            bright = image[23:-23, 23:-23, :2] > 145
+            yield [np.dstack([~bright.any(-1), bright]).astype(np.float32)]
+
+    info = ModelInfo(
+        classes=("ship", "plane"),
+        network=ScanSettings(kind="scan"),
+        framing=InputSpec(mode="tile", size=128, overlap=46),
+    )
+    detector, world, area = ScanningDetector(Model(info, {})), World(), shapely.box(0, 0, 130, 320)
+    detector._run_at_step = lambda _: Thresholder()
+    found = detector.predict(world.write(tmp_path / "a.tif"), tile=128, classes="plane", area=zones([area]))
+    assert world.matches(found.to_geodataframe()) == [3, 7]
+    assert (np.unique(found.class_map).tolist(), found.class_map[:, 400:].any()) == ([0, 2], False)
 
 
 def test_contrast_is_the_image_less_its_gaussian_mean():

@@ -65,7 +65,9 @@ def run(arguments: argparse.Namespace) -> None:
         totals[name] += objects
     if rows:
         names = [name for name, total in totals.most_common() if total or arguments.classes]
-        lines = [[*place, *(row[name] for name in names), row.total()] for place, row in rows.items()]
+        lines: list[list[str | int]] = [
+            [*place, *(row[name] for name in names), row.total()] for place, row in rows.items()
+        ]
         print_table(["zone", *["scene"] * (not arguments.mosaic), *names, "all"], lines[:MOST_ROWS])
     if len(rows) > MOST_ROWS:
         print(f"and {len(rows) - MOST_ROWS} more rows")
