@@ -50,8 +50,8 @@ def pair(folder: Folder, layers: Sequence[Reach]) -> list[Pairing]:
 def rows_by_image(folder: Folder, layer: Layer, reach: Reach) -> dict[Path, set[int]]:
     """The polygons of each image that the field ``scene`` names, as in one layer of many scenes' predictions.
 
-    A polygon that was added without a scene belongs to the named images that it touches, or else to the one it is in.
-    The result is empty if the field names no image.
+    A polygon that was added without a scene belongs to those of the labelled images that it touches. An image in
+    which nothing was found is among them if it holds such a polygon. The result is empty if the field names no image.
     """
     names = [folded(name) for name in layer.scene_names()]
     if not any(names):
@@ -66,10 +66,13 @@ def rows_by_image(folder: Folder, layer: Layer, reach: Reach) -> dict[Path, set[
             raise InputError(f"{layer.where(row)}: its scene could be any of {some_of(images)}; keep one of them")
         for image in images:
             rows[image].add(row)
-    named = list(rows)
-    for row in (row for row, name in enumerate(names) if named and not name):
-        images = [image for image in named if row in reach.on[image]]
-        images = images or [image for image, own in reach.inside.items() if row in own]
+    if not rows:
+        return {}
+    added = {row for row, name in enumerate(names) if not name}
+    elsewhere = added.difference(*(reach.on[image] for image in rows))
+    labelled = [*rows, *(image for image, own in reach.inside.items() if own & elsewhere)]
+    for row in sorted(added):
+        images = [image for image in labelled if row in reach.on[image]]
         if len(holders := [image.stem for image in images if row in reach.inside.get(image, ())]) > 1:
             raise InputError(f"{layer.where(row)}: lies on {some_of(holders)}; name its scene in the field 'scene'")
         for image in images:

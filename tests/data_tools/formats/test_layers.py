@@ -163,3 +163,9 @@ def test_a_bearing_chooses_the_front_edge(project):
     """The box's long side runs 30 degrees below east. West-north-west is 300 on a map, and 210 in pixels."""
     write_layer(project / "l.gpkg", [BOXES[0]] * 3, category=["ship"] * 3, heading_deg=["290", "30", None])
     np.testing.assert_allclose(read_sources([project]).scenes[0].headings, [210, 300, np.nan], atol=1e-3)
+
+
+def test_boxes_drawn_on_a_scene_in_which_nothing_was_found(project):
+    boxes = [*BOXES[:2], [395, 100, 30, 10, 0]]  # The last reaches over the edge of b.
+    write_layer(project / "all.gpkg", boxes, category=["ship", "barge", "tug"], scene=["a", None, None])
+    assert [scene.classes for scene in read_sources([project]).scenes] == [("ship",), ("barge", "tug")]
