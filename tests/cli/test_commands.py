@@ -153,7 +153,7 @@ def test_help_has_an_example_that_parses(name, capsys):
         ("train dotta --data good --out out", "dotta: no such experiment"),
         ("train dota --data good --out out --set train.stesp=1", "unknown setting 'train.stesp'"),
         ("train dota --data good --out out", "good: no finished records"),
-        ("evaluate good --detections bad", "bad: has no Task1"),
+        ("evaluate good --detections bad", r"a\.txt:1: expected .class x1"),
         ("export good --out out", "good: no such model"),
         ("predict missing.jpg --out out", r"missing\.jpg: no such file"),
         ("predict good --out out", "good: has no images"),
