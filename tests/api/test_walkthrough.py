@@ -23,7 +23,11 @@ def test_the_walkthrough_runs(tmp_path, monkeypatch):
     assert set(found.names) == {"ship"}
     assert (ships.crs.to_epsg(), ships.centroid.within(page["port"]).all()) == (32631, True)
     assert ships["length_m"].tolist() == pytest.approx(found.boxes[:, 2] * 0.5, rel=0.01)
-    assert len(geopandas.read_file("ships.gpkg", layer="detections")) == len(found) < sum(page["everything"].counts.values())
+    assert (
+        len(geopandas.read_file("ships.gpkg", layer="detections"))
+        == len(found)
+        < sum(page["everything"].counts.values())
+    )
 
     crop = page["pixels"][None, :256, :256]
     (exported_scores,) = onnxruntime.InferenceSession(page["exported"]).run(["scores"], {"images": crop})
