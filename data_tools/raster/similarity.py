@@ -13,7 +13,7 @@ from data_tools.raster.reading import Raster
 PerceptualHash = Annotated[str, pydantic.Field(pattern=r"^\d+x\d+:[0-9a-f]+$")]
 
 _SAMPLE_SIDE, _GRID = 256, 16
-# Smaller steps are noise, as on water. Of the bits that either of two likenesses has, this share may differ.
+# Smaller steps are noise, as on water. Of the bits that either of two hashes has, this share may differ.
 _LEAST_STEP, _MOST_DIFFERING = 2.0, 0.3
 
 
@@ -25,20 +25,20 @@ def perceptual_hash(raster: Raster) -> str:
 
 
 def is_blank(text: str) -> bool:
-    """Whether a likeness tells nothing but the size, as that of open water does."""
+    """Whether a perceptual hash tells nothing but the size, as that of open water does."""
     return not _bits(text)
 
 
 class KnownImages:
-    """A set of likenesses. A raster's pixels are read only if one of them has its size."""
+    """A set of perceptual hashes. A raster's pixels are read only if one of them has its size."""
 
-    def __init__(self, likenesses: Iterable[str]) -> None:
+    def __init__(self, hashes: Iterable[str]) -> None:
         self.by_size: dict[str, dict[str, int]] = defaultdict(dict)
-        for text in sorted(likenesses):
+        for text in sorted(hashes):
             self.by_size[text.partition(":")[0]][text] = _bits(text)
 
     def nearest(self, raster: Raster) -> str | None:
-        """The likeness that is most like the raster, if one is like it at all. No blank one is."""
+        """The perceptual hash that is most like the raster, if one is like it at all. No blank one is."""
         if _size(raster) not in self.by_size:
             return None
         bits = _bits(perceptual_hash(raster))

@@ -166,7 +166,7 @@ def _write_shard(out: Path, stem: str, jobs: list[SceneJob]) -> Shard:
         scales=tuple(round(summary.scale, 5) for summary in summaries),
         resolutions=tuple(round(summary.resolution, 5) for summary in summaries if summary.resolution),
         scenes=tuple(job.scene.name for job in jobs),
-        likenesses=tuple(summary.likeness for summary in summaries),
+        likenesses=tuple(summary.perceptual_hash for summary in summaries),
         made_from=_made_from(stem, jobs),
         checksum=content,
     )

@@ -61,7 +61,7 @@ class Summary(NamedTuple):
     objects: int
     scale: float
     resolution: float | None
-    likeness: str
+    perceptual_hash: str
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class SplitScene(pydantic.BaseModel, frozen=True):
 
     Attributes:
         name: Empty if release 0.3.0 made the split, as it stored none.
+        likeness: The perceptual hash of its image.
         block: The held-out part as WKT, in pixels; empty for all of the scene.
     """
 
@@ -39,7 +40,7 @@ def held_out_part(dataset: Dataset, split: Sequence[SplitScene], colouring: Band
         return None
     by_name = {each.name: each for each in split}
     if "" in by_name:
-        by_name = _named_by_likeness(dataset.scenes, split, colouring)
+        by_name = _named_by_hash(dataset.scenes, split, colouring)
     elif _are_other_images(dataset.scenes, by_name, colouring):
         return None
     places = [(scene, by_name.get(scene.name)) for scene in dataset.scenes]
@@ -64,7 +65,7 @@ def after_fine_tuning(
 
 
 def split_of_0_3(held_out: Mapping[str, str], trained_on: Iterable[str]) -> tuple[SplitScene, ...]:
-    """From release 0.3.0's form: the block of each held-out likeness, and the likenesses that were trained on."""
+    """From release 0.3.0's form: the block of each held-out hash, and the hashes that were trained on."""
     trained = set(trained_on)
     held = {text: block for text, block in dict(held_out).items() if block or text not in trained}
     return tuple(
@@ -82,15 +83,15 @@ def _are_other_images(scenes: Sequence[Scene], by_name: Mapping[str, SplitScene]
     return alike.count(False) > alike.count(True)
 
 
-def _named_by_likeness(
+def _named_by_hash(
     scenes: Sequence[Scene], split: Sequence[SplitScene], colouring: BandSelection
 ) -> dict[str, SplitScene]:
     """The names that release 0.3.0 did not store, as far as the images tell."""
-    by_likeness = {each.likeness: each for each in split}
-    known, by_name = KnownImages(by_likeness), {}
+    by_hash = {each.likeness: each for each in split}
+    known, by_name = KnownImages(by_hash), {}
     for scene in scenes:
         with suppress(InputError), Raster(scene.image or Path(), colouring) as raster:
-            if place := by_likeness.get(known.nearest(raster) or perceptual_hash(raster)):
+            if place := by_hash.get(known.nearest(raster) or perceptual_hash(raster)):
                 by_name[scene.name] = place
     return by_name
 
