@@ -2,23 +2,31 @@
 
 import itertools
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from data_tools.boxes import to_polygons
+from benchmarks import wide_scene
+from benchmarks.analyst import write_site
+from data_tools.boxes import Pixels, to_polygons
 from data_tools.dataset import Scene, labels_among
 from data_tools.detections import Detections
 from data_tools.files.writing import write_bytes, write_text
 from data_tools.formats import dota, yolo
 from data_tools.formats.sources import read_sources
+from data_tools.raster.photos import encode
+from data_tools.raster.reading import Raster
 from data_tools.results import tasks
 from data_tools.synthetic import CLASSES, draw_scene
+from tfrsdet.inference.scaling import PredictOptions, plan_grids
+from tfrsdet.model_file import load_model
 
 MOSAIC, MOSAIC_CELL = (6000, 4000), (600, 400)
+# Tiles of one size and no reduced copy: so few shapes that the peer can have an export for each.
+PLAIN_GRID = PredictOptions(tile=1024, overlap=128, zooms=(1,))
 # The devkit scores these, and no others.
 DOTA_CLASSES = (
     *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle", "large-vehicle", "ship"),
@@ -28,7 +36,7 @@ DOTA_CLASSES = (
 
 
 def lay_out(data: Path | None, work: Path) -> None:
-    """Fills ``work`` with ``photos``, ``ships``, ``mosaic.jpg``, ``scenes1``, ``scenes10``, labels and results."""
+    """Fills ``work`` with the images, labels and results that the rows name."""
     if data:
         ships, scenes = (read_sources([data / name]).scenes for name in ("hrsc2016", "dota"))
         photos = [scene for scene in ships if scene.split == "val"]
@@ -36,10 +44,19 @@ def lay_out(data: Path | None, work: Path) -> None:
         for name, folder in {"labels": "dota-labels/val", "results": "dota-results/scenes"}.items():
             (work / name).symlink_to((data / folder).absolute())
         (work / "tile-results").symlink_to((data / "dota-results" / "tiles").absolute())
+        (work / "crowded").symlink_to((data / "mosaics" / "val" / "images").absolute())
     else:
         photos, scenes = drawn(work / "drawn", 60, 1170, 800), drawn(work / "drawn-large", 12, 1800, 1500)
         ships = [replace(scene, name=f"{scene.name}-{copy}") for copy in range(4) for scene in photos]
         write_results(work, 460, DOTA_CLASSES)
+        drawn(work / "crowded", 60, 2048, 1536)
+    for name, search in {"same-tiles": PredictOptions(), "plain-tiles": PLAIN_GRID}.items():
+        for number, pixels in enumerate(searched_tiles(work / "crowded", search)):
+            write_bytes(work / name / "x".join(map(str, pixels.shape[:2])) / f"{number}.jpg", encode(pixels, 90, "420"))
+    for width in wide_scene.WIDTHS:
+        wide_scene.write_scene(work / f"{width}.tif", width, np.uint8, 3)
+    for site in range(3):
+        write_site(work / "sites", site, (photos * 2)[25 * site : 25 * site + 25], 5, "vessel")
     (work / "photos").mkdir()
     for scene in photos:
         shutil.copy(scene.image, work / "photos")
@@ -49,6 +66,15 @@ def lay_out(data: Path | None, work: Path) -> None:
         copies = [replace(scene, name=f"{scene.name}-{copy}") for copy in range(times) for scene in scenes]
         write_both_ways(work / f"scenes{times}", copies)
     write_text(work / "names.txt", "".join(f"{file.stem}\n" for file in sorted((work / "labels").iterdir())))
+
+
+def searched_tiles(images: Path, search: PredictOptions) -> Iterator[Pixels]:
+    """What ``aerial``'s network is given of a folder of scenes."""
+    info = load_model("aerial").info
+    for image in sorted(images.iterdir()):
+        with Raster(image) as raster:
+            for grid in plan_grids(raster, info, search):
+                yield from (tile.pixels for tile in grid.cut(raster) if not tile.is_blank())
 
 
 def drawn(folder: Path, count: int, width: int, height: int) -> list[Scene]:

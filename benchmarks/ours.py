@@ -1,14 +1,16 @@
-"""Our side of those rows of the race that are not whole commands: ``ours TASK ARGUMENTS`` prints seconds an image."""
+"""Our side of those rows of the race that are not whole commands: ``ours TASK ARGUMENTS`` prints its seconds."""
 
 import os
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tfrsdet
-from benchmarks.timing import median_latency, step_seconds
+from benchmarks.timing import CORES, median_latency, step_seconds
 from data_tools.startup import start_tensorflow
 
 PAPER_TILE, PAPER_CLASSES, PAPER_CANDIDATES = 600, 15, 1000
@@ -18,6 +20,61 @@ def latency(runtime: str, images: str) -> float:
     """From a file to boxes, through the Python API."""
     detector = tfrsdet.load("ships", runtime)
     return median_latency(lambda image: detector.predict(image).boxes, images)
+
+
+def network(images: str) -> float:
+    """What ``predict`` spends in the network on a folder: its tiles in memory, compiled, with no box to decode."""
+    from benchmarks.inputs import searched_tiles
+    from tfrsdet.inference.runtimes.selection import start_runtime
+    from tfrsdet.inference.scaling import PredictOptions
+    from tfrsdet.model_file import load_model
+
+    tiles, runtime = (
+        list(searched_tiles(Path(images), PredictOptions())),
+        start_runtime(load_model("aerial"), "openvino"),
+    )
+    runtime.shared = True
+
+    def run(tile: Any) -> object:
+        return list(runtime.each([tile], tile.shape[:2], 1, 1.0))
+
+    for tile in {tile.shape: tile for tile in tiles}.values():
+        list(runtime.each([tile] * CORES, tile.shape[:2], CORES, 1.0))
+    with ThreadPoolExecutor(CORES + 1) as threads:
+        start = time.perf_counter()
+        list(threads.map(run, tiles))
+        return time.perf_counter() - start
+
+
+def barely_trained(out: str) -> float:
+    """The CPU time of ``evaluate`` for an image with tens of thousands of candidates."""
+    from benchmarks.candidates import evaluate_seconds
+
+    return evaluate_seconds(Path(out))
+
+
+def wide(scene: str) -> float:
+    """The CPU time of reading a pixel."""
+    from benchmarks.wide_scene import nanoseconds_a_pixel
+
+    return nanoseconds_a_pixel(Path(scene), 1) / 1e9
+
+
+def second_step(*words: str) -> float:
+    """Runs ``tfrsdet train``, and ends the process with the second step. The race times the process."""
+    start_tensorflow()
+    from tfrsdet.__main__ import run
+    from tfrsdet.training.step import Trainer
+
+    step, taken = Trainer.step, []
+
+    def counted(*arguments: Any) -> Any:
+        result = step(*arguments)
+        taken.append(float(result[0]))
+        return os._exit(0) if len(taken) == 2 else result
+
+    Trainer.step, sys.argv[1:] = counted, ["train", *words]
+    raise SystemExit(f"train ended before its second step, with status {run()}")
 
 
 def serve(folder: str, images: str) -> float:
@@ -96,4 +153,5 @@ class _DenseAngles:
 
 
 if __name__ == "__main__":
-    print({task.__name__: task for task in (latency, serve, train, paper)}[sys.argv[1]](*sys.argv[2:]))
+    tasks = latency, network, barely_trained, wide, second_step, serve, train, paper
+    print({task.__name__: task for task in tasks}[sys.argv[1]](*sys.argv[2:]))

@@ -7,43 +7,71 @@ import json
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2]))
 
 from benchmarks.timing import CORES, STEPS, median_latency, steady_seconds
 
+# For photographs of ships, with one class; and for the tiles of crowded scenes, with DOTA's 15.
 EXPORTS = {"square": {"imgsz": 640}, "wide": {"imgsz": (448, 640)}, "dynamic": {"imgsz": 640, "dynamic": True}}
+TILE_EXPORTS = {
+    "tiles": {"imgsz": 1024, "dynamic": True},
+    **{f"{height}x{width}": {"imgsz": (height, width)} for height in (512, 1024) for width in (512, 1024)},
+}
 
 
-def export(folder: str) -> None:
-    """A one-class network as ``square.pt``, and each of ``EXPORTS`` as ``<name>_openvino_model``."""
+def export(folder: str, data: str) -> None:
+    """Each export as ``<name>.pt`` and ``<name>_openvino_model``, and in int8, calibrated on a little of ``data``."""
     from ultralytics import YOLO
     from ultralytics.nn.tasks import OBBModel
+    from ultralytics.utils import USER_CONFIG_DIR
 
-    model = YOLO("yolo26n-obb.yaml")
-    model.model = OBBModel("yolo26n-obb.yaml", nc=1, verbose=False)
-    model.model.args, model.model.task = {"task": "obb"}, "obb"
-    for name, options in EXPORTS.items():
-        model.save(f"{folder}/{name}.pt")
-        YOLO(f"{folder}/{name}.pt").export(format="openvino", **options)
+    (USER_CONFIG_DIR / "Arial.ttf").touch()  # Opening a data set would otherwise download it.
+    for classes, exports in ((1, EXPORTS), (15, TILE_EXPORTS)):
+        model = YOLO("yolo26n-obb.yaml")
+        model.model = OBBModel("yolo26n-obb.yaml", nc=classes, verbose=False)
+        model.model.args, model.model.task = {"task": "obb"}, "obb"
+        for name, options in exports.items():
+            model.save(f"{folder}/{name}.pt")
+            YOLO(f"{folder}/{name}.pt").export(format="openvino", **options)
+            YOLO(f"{folder}/{name}.pt").export(format="openvino", quantize=8, data=data, fraction=0.01, **options)
 
 
 def latency(models: str, name: str, images: str) -> None:
     from ultralytics import YOLO
 
-    model, size = YOLO(f"{models}/{name}_openvino_model", task="obb"), EXPORTS[name]["imgsz"]
+    model, size = YOLO(f"{models}/{name}_openvino_model", task="obb"), EXPORTS[name.removesuffix("_int8")]["imgsz"]
     print(median_latency(lambda image: model.predict(image, imgsz=size, verbose=False)[0].obb.xywhr, images))
 
 
-def sliced(models: str, image: str, out: str) -> None:
+def tiles(models: str, name: str, folder: str, out: str) -> None:
+    """Tiles in subfolders named ``<height>x<width>``. In the export's ``name``, ``{}`` stands for that shape."""
+    from ultralytics import YOLO
+
+    loaded, found = cache(lambda export: YOLO(f"{models}/{export}_openvino_model", task="obb")), {}
+    for alike in sorted(Path(folder).iterdir()):
+        size = [int(side) for side in alike.name.split("x")]
+        for result in loaded(name.format(alike.name)).predict(alike, imgsz=size, stream=True, verbose=False):
+            found[result.path] = result.obb.data.tolist()
+    Path(out).write_text(json.dumps(found))
+
+
+def sliced(models: str, name: str, tile: str, images: str, out: str) -> None:
+    """An image or a folder of them, in tiles that overlap by 128 pixels."""
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
-    path = f"{models}/square_openvino_model"
-    model = AutoDetectionModel.from_pretrained("ultralytics", model_path=path, task="obb", image_size=640, device="cpu")
-    result = get_sliced_prediction(image, model, 640, 640, 0.2, 0.2, perform_standard_pred=False, verbose=0)
-    Path(out).write_text(json.dumps(result.to_coco_predictions()))
+    path, side = f"{models}/{name}_openvino_model", int(tile)
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", model_path=path, task="obb", image_size=side, device="cpu"
+    )
+    slices, found = (side, side, 128 / side, 128 / side), {}
+    for image in map(str, sorted(Path(images).iterdir()) if Path(images).is_dir() else [images]):
+        result = get_sliced_prediction(image, model, *slices, perform_standard_pred=False, verbose=0)
+        found[image] = result.to_coco_predictions()
+    Path(out).write_text(json.dumps(found))
 
 
 def train(data: str, out: str) -> None:
@@ -87,5 +115,5 @@ def devkit_split(source: str, out: str) -> None:
 
 
 if __name__ == "__main__":
-    tasks = export, latency, sliced, train, ultralytics_split, devkit_split
+    tasks = export, latency, tiles, sliced, train, ultralytics_split, devkit_split
     {task.__name__: task for task in tasks}[sys.argv[1]](*sys.argv[2:])
