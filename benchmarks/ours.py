@@ -29,10 +29,8 @@ def network(images: str) -> float:
     from tfrsdet.inference.scaling import PredictOptions
     from tfrsdet.model_file import load_model
 
-    tiles, runtime = (
-        list(searched_tiles(Path(images), PredictOptions())),
-        start_runtime(load_model("aerial"), "openvino"),
-    )
+    tiles = list(searched_tiles(Path(images), PredictOptions()))
+    runtime = start_runtime(load_model("aerial"), "openvino")
     runtime.shared = True
 
     def run(tile: Any) -> object:

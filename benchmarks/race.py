@@ -25,7 +25,7 @@ _OFFLINE = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "OPENVINO_TELEM
 
 
 class Entry(NamedTuple):
-    """A command, and what its time, or its ratio to ours, should be. Unless it is timed ``whole``, it prints seconds."""
+    """A command, and the aim for its time or its ratio to ours. Unless it is timed ``whole``, it prints seconds."""
 
     words: Sequence[object]
     aim: str = ""
