@@ -15,7 +15,7 @@ sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks.timing import CORES, STEPS, median_latency, steady_seconds
 
 # For photographs of ships, with one class; and for the tiles of crowded scenes, with DOTA's 15.
-EXPORTS = {"square": {"imgsz": 640}, "wide": {"imgsz": (448, 640)}, "dynamic": {"imgsz": 640, "dynamic": True}}
+EXPORTS = {"square": {"imgsz": 640}, "wide": {"imgsz": (448, 640)}}
 TILE_EXPORTS = {
     "tiles": {"imgsz": 1024, "dynamic": True},
     **{f"{height}x{width}": {"imgsz": (height, width)} for height in (512, 1024) for width in (512, 1024)},
