@@ -38,7 +38,7 @@ def normalise(boxes: ArrayLike) -> Floats:
     """The same [n, 5] rectangles in the convention. A square's angle is the one in [-45, 45)."""
     x, y, w, h, angle = as_boxes(boxes).T
     angle = np.where(w < h, angle + 90, angle)
-    period = np.where(np.isclose(w, h, rtol=1e-6, atol=0), 90, 180)
+    period = np.where(np.abs(w - h) <= 1e-6 * np.abs(h), 90, 180)
     # Rounding first keeps an angle a hair under the upper limit from standing apart from its twin at the lower one.
     angle = (np.round(angle, 6) + period / 2) % period - period / 2
     return np.stack([x, y, np.maximum(w, h), np.minimum(w, h), angle], -1)
@@ -66,6 +66,8 @@ def first_edge_headings(polygons: Floats) -> Floats:
 def front_first(polygons: Floats, headings: Floats) -> Floats:
     """[n, 4, 2] rectangles with their corners clockwise, from the edge that faces each heading. NaN changes nothing."""
     known = np.flatnonzero(~np.isnan(headings))
+    if not len(known):
+        return polygons.copy()
     corners = polygons[known]
     (x1, y1), (x2, y2) = (corners[:, 2] - corners[:, 0]).T, (corners[:, 3] - corners[:, 1]).T
     corners = np.where((x1 * y2 < y1 * x2)[:, None, None], corners[:, ::-1], corners)
@@ -87,8 +89,7 @@ def from_polygons(polygons: ArrayLike) -> Floats:
     """The smallest rectangle around each of [n, 4, 2] quadrilaterals, whatever the order of their corners."""
     corners = np.asarray(polygons, np.float64).reshape(-1, 4, 2)
     # The smallest rectangle lies along an edge of the hull, and every such edge joins two of the corners.
-    first, second = np.triu_indices(4, 1)
-    edges = corners[:, second] - corners[:, first]
+    edges = corners[:, [1, 2, 3, 2, 3, 3]] - corners[:, [0, 0, 0, 1, 1, 2]]
     angles: Floats = np.sort(np.round(np.degrees(np.arctan2(edges[..., 1], edges[..., 0])), 9) % 90, 1)
     options = enclose(corners.repeat(6, 0), angles.ravel()).reshape(-1, 6, 5)
     areas = options[..., 2] * options[..., 3]

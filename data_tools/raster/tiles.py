@@ -27,8 +27,8 @@ class Tile(NamedTuple):
 
     def is_blank(self) -> bool:
         """Whether it has one colour, as where there is no data."""
-        first = self.pixels[0, 0]
-        return all((self.pixels[::step, ::step] == first).all() for step in (128, 16, 1))
+        top = self.pixels[0]
+        return bool((top == top[0]).all()) and all((self.pixels[::step] == top).all() for step in (64, 1))
 
 
 @dataclass(frozen=True)

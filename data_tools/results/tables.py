@@ -22,7 +22,7 @@ def to_json(found: Detections, image: str, size: tuple[int, int]) -> str:
     columns = {"score": found.scores.round(4), "box": _rounded_boxes(found), "polygon": found.polygons.round(2)}
     lists = {"class": found.names, **{key: with_nulls(values) for key, values in (columns | _headings(found)).items()}}
     rows = (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
-    objects = [json.dumps(row, ensure_ascii=False) for row in rows]
+    objects = map(json.JSONEncoder(ensure_ascii=False).encode, rows)
     return json.dumps(header, ensure_ascii=False)[:-1] + ', "detections": [\n' + ",\n".join(objects) + "\n]}\n"
 
 

@@ -181,7 +181,8 @@ def _predict(
 
     if len(waiting) < len(jobs):
         logger.info(f"Skipping {len(jobs) - len(waiting)} finished scenes")
-    if workers.count == 1 and not workers.scheduler:
+    # The scenes of a mosaic share their neighbours' geometries, which threads may not.
+    if workers.count == 1 and not (workers.scheduler or request.mosaic):
         outcomes = detector_for(request).each_scene(SceneJob.run, waiting, lambda job: job.image)
     else:
         outcomes = workers.run(SceneJob.run, waiting)

@@ -118,7 +118,7 @@ def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixe
 
 def _fits_whole(raster: Raster, info: ModelInfo) -> bool:
     """A georeferenced scene does if that brings it to a resolution that the model knows."""
-    if not np.allclose(raster.square_scale(), 1):
+    if (raster.square_scale() != 1).any():
         return False
     if raster.pixel_size is None or not info.predict.resolutions:
         return max(raster.size) * info.scale <= LARGEST_WHOLE * info.framing.size

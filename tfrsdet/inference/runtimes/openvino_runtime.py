@@ -37,18 +37,18 @@ class OpenVinoRuntime:
         """See ``Runtime``."""
         fixed, side_by_side = self._fixed_shape(shape, count), self._light and (self.shared or count >= MANY_IMAGES)
         with self._compiling:
-            compiled, at_once = self._compiled(fixed, side_by_side)
+            compiled = self._compiled(fixed, side_by_side)
         running: deque[Any] = deque()
         try:
             for image in images:
-                running.append(request := compiled.create_infer_request())
+                running.append(request := compiled.request())
                 inputs = [_planes(image, fixed or shape), np.array(min_score, np.float32)]
                 # A lone image is done before another thread would have woken.
                 (request.start_async if side_by_side or count > 1 else request.infer)(inputs, share_inputs=True)
-                if len(running) > at_once:
-                    yield _answer(running.popleft())
+                if len(running) > compiled.at_once:
+                    yield compiled.outputs(running.popleft())
             while running:
-                yield _answer(running.popleft())
+                yield compiled.outputs(running.popleft())
         finally:
             for request in running:  # Its input must outlive it.
                 request.wait()
@@ -65,7 +65,7 @@ class OpenVinoRuntime:
             return None
         return shape[0] + self._info.margins(shape[0]), shape[1] + self._info.margins(shape[1])
 
-    def _compile(self, shape: tuple[int, int] | None, side_by_side: bool) -> tuple[Any, int]:
+    def _compile(self, shape: tuple[int, int] | None, side_by_side: bool) -> "_Compiled":
         graph = self._graph.clone()
         if shape:
             graph.reshape({0: [1, 3, *shape]})
@@ -77,8 +77,28 @@ class OpenVinoRuntime:
             # Pinned threads would fight with the thread that reads ahead, and with other workers.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = core.compile_model(graph, "CPU", options)
-        return compiled, 2 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        return _Compiled(core.compile_model(graph, "CPU", options))
+
+
+class _Compiled:
+    """A compiled graph, and those of its requests that are free to be used again."""
+
+    def __init__(self, graph: Any) -> None:
+        self._graph, self._free = graph, deque[Any]()
+        self.at_once: int = 2 * graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+
+    def request(self) -> Any:
+        try:
+            return self._free.pop()
+        except IndexError:
+            return self._graph.create_infer_request()
+
+    def outputs(self, request: Any) -> Answer:
+        """Waits for a request, and frees it."""
+        request.wait()
+        fields = [tensor.data.copy() for tensor in request.output_tensors]
+        self._free.append(request)
+        return split_answer(fields, 1)[0]
 
 
 def _planes(image: Pixels, shape: tuple[int, int]) -> Pixels:
@@ -88,8 +108,3 @@ def _planes(image: Pixels, shape: tuple[int, int]) -> Pixels:
     planes[:, height:] = planes[:, :, width:] = PAD_VALUE
     cv2.split(image, list(planes[:, :height, :width]))
     return planes[None]
-
-
-def _answer(request: Any) -> Answer:
-    request.wait()
-    return split_answer([tensor.data.copy() for tensor in request.output_tensors], 1)[0]
