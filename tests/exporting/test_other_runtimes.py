@@ -124,10 +124,11 @@ def test_a_mixed_model_of_yolov2_and_a_rotated_network_converts(tmp_path):
     rotated = tiny_experiment("network.objective=paper", "network.anchors=[[30, 10], [20, 20]]").network
     members = Member(network=rotated, answers=(0, -1)), Member(network=yolo, answers=(-1, 1))
     settings = MixedSettings(kind="mixed", members=members, nms_iou=0.3)
-    model = untrained(settings, 3, 3, framing=InputSpec(mode="tile", size=128, overlap=32))
+    model = untrained(settings, 1, 0.8, framing=InputSpec(mode="tile", size=128, overlap=32), scale=0.8)
     inputs = {"one": scene(0)[None], "blank": BLANK[None]}
     expected = export_both(model, tmp_path, inputs)
     assert set(expected["one"]["labels"][0]) == {0, 1}
+    assert expected["blank"]["count"] == 0
     for runtime in FILES:
         assert_runs_alike(runtime, tmp_path, inputs, expected)
 

@@ -19,7 +19,8 @@ def write_model(model: Model, out: Path, size: tuple[int, int] | None = None) ->
     """Writes a SavedModel folder or one file. ``size`` is the (width, height) of a ``.tflite`` file's input."""
     suffix = _suffix_of(out)
     _check(model, out, suffix, size)
-    clear_scratch(out.parent, out.name)
+    if suffix:
+        clear_scratch(out.parent, out.name)
     if suffix == ".safetensors":
         model.save(out, half=True)
         return
