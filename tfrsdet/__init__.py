@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tfrsdet.api.predict import Predictions, predict
     from tfrsdet.api.stress import stress
     from tfrsdet.api.train import Run, train
+    from tfrsdet.config.own_parts import Parts
     from tfrsdet.inference.detector import Detector
     from tfrsdet.inference.runtimes.selection import RuntimeName
 
@@ -100,17 +101,20 @@ def __dir__() -> list[str]:
 
 
 # The imports below wait until they are needed, so that the command line starts at once.
-def load(model: "str | PathLike[str]" = "aerial", runtime: "RuntimeName" = "auto") -> "Detector":
+def load(
+    model: "str | PathLike[str]" = "aerial", runtime: "RuntimeName" = "auto", parts: "Parts | None" = None
+) -> "Detector":
     """A detector from a shipped model's name, a run folder, a model file or a SavedModel.
 
     Args:
         runtime: ``tensorflow``; ``openvino``, which is bfloat16 on a CPU that has it; or ``openvino-float32``. By
             default, the first where there is an NVIDIA GPU and the second otherwise.
+        parts: The classes of your own backbone, fusion or attention, if the model was trained with any.
     """
     from tfrsdet.inference.scanner import detector_of
     from tfrsdet.model_file import load_model
 
-    return detector_of(load_model(model), runtime)
+    return detector_of(load_model(model, parts), runtime)
 
 
 def iou(first: "ArrayLike", second: "ArrayLike") -> "Floats":

@@ -24,6 +24,7 @@ from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.similarity import PerceptualHash
 from data_tools.records.held_out import SplitScene, split_of_0_3
 from data_tools.startup import start_tensorflow
+from tfrsdet.config.own_parts import Parts, with_parts
 from tfrsdet.config.settings import Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
 
 MODEL_VERSION = 4
@@ -168,9 +169,16 @@ def locate_model(name: str | os.PathLike[str]) -> Path:
     return found
 
 
+def load_model(name: str | os.PathLike[str], parts: Parts | None = None) -> Model:
+    """A model that is ready to run. ``parts`` are the user's own that it was trained with; a loss is not needed."""
+    model = read_model(name)
+    network = with_parts(model.info.network, {role: code for role, code in (parts or {}).items() if role != "loss"})
+    return Model(model.info.model_copy(update={"network": network}), model.weights)
+
+
 @refusing_bad_paths()
-def load_model(name: str | os.PathLike[str]) -> Model:
-    """Reads a shipped model, a run folder, a model file or one of our SavedModels."""
+def read_model(name: str | os.PathLike[str]) -> Model:
+    """Reads a shipped model, a run folder, a model file or one of our SavedModels, as data."""
     path = locate_model(name)
     if path.is_file():
         weights, text = read_arrays(path)

@@ -15,6 +15,7 @@ from tfrsdet.api.arguments import (
 )
 from tfrsdet.api.datasets import read_dataset, read_options, scenes_to_score
 from tfrsdet.api.train import job_of
+from tfrsdet.config.own_parts import Parts
 from tfrsdet.evaluation.scores import Scores
 from tfrsdet.studies import ablation
 from tfrsdet.studies.trials import study_workers
@@ -37,6 +38,7 @@ def ablate(
     start: PathLike | None = None,
     steps: Count | None = None,
     settings: Mapping[str, Any] | None = None,
+    parts: Parts | None = None,
     split: str | None = None,
     seeds: Count = 3,
     workers: Count | None = None,
@@ -57,6 +59,7 @@ def ablate(
 
     Args:
         sources: The labelled scenes to score on.
+        parts: Your own fusion, attention or loss each get a row of their own. Your own backbone is in every row.
         split: The split to score, as in ``tfrsdet.evaluate``.
         seeds: How many times the first row is trained, which shows the noise.
         workers: The number of runs at a time. The default is one for each GPU, or else 1.
@@ -64,11 +67,11 @@ def ablate(
     Raises:
         InputError: The data cannot be used, or a setting is wrong or is one that the rows vary.
     """
-    job = job_of(experiment, data, out, start, steps, settings)
+    job = job_of(experiment, data, out, start, steps, settings, parts)
     manifest = read_manifest(job.records)
     options = read_options(format, images, labels, level, class_field, area, rename, ignore)
     dataset = scenes_to_score(read_dataset(sources, options, names_of(classes)), options, split, manifest)
     if learnt := job.experiment().data.classes:
         dataset = dataset.restricted_to(learnt)
-    rows = ablation.ablate(job, dataset, seeds, study_workers(workers))
+    rows = ablation.ablate(job, dataset, seeds, study_workers(workers or (1 if parts else None)))
     return {row.name: AblationRow(scores, row.published) for row, scores in rows}

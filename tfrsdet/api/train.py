@@ -11,6 +11,7 @@ from tfrsdet.api.arguments import (
     PathLike,
     checked,
 )
+from tfrsdet.config.own_parts import Parts, as_settings
 from tfrsdet.training.job import TrainingJob
 from tfrsdet.training.runs import RunFolder
 
@@ -50,6 +51,7 @@ def train(
     start: PathLike | None = None,
     steps: Count | None = None,
     settings: Mapping[str, Any] | None = None,
+    parts: Parts | None = None,
 ) -> Run:
     """Trains a model, or resumes the run in ``out``.
 
@@ -60,11 +62,13 @@ def train(
         start: A model to fine-tune: a shipped model's name, a run, a model file or a SavedModel.
         steps: The length of the schedule. By default it is what the experiment states, or else it suits the data.
         settings: Changes to the experiment, such as ``{"train.batch": 8}``.
+        parts: Your own ``backbone``, ``fusion``, ``attention`` or ``loss``, such as ``{"attention": ECA}``. The run
+            stores only their names, so pass them again wherever the model is used.
 
     Raises:
         InputError: A setting is wrong, the records or the model cannot be used, or ``out`` holds another run.
     """
-    job_of(experiment, data, out, start, steps, settings).run()
+    job_of(experiment, data, out, start, steps, settings, parts).run()
     return Run(Path(out).absolute())
 
 
@@ -75,7 +79,8 @@ def job_of(
     start: PathLike | None,
     steps: int | None,
     settings: Mapping[str, Any] | None,
+    parts: Parts | None = None,
 ) -> TrainingJob:
     """The run that the keywords of ``train`` describe."""
-    overrides = {**(settings or {}), **({"train.steps": steps} if steps else {})}
+    overrides = {**(settings or {}), **as_settings(parts), **({"train.steps": steps} if steps else {})}
     return TrainingJob(os.fspath(experiment), overrides, Path(data), Path(out), start)

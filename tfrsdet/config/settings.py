@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from data_tools.limits import LARGEST_TILE
 from data_tools.raster.input_spec import BandSelection
+from tfrsdet.config.own_parts import OwnPart
 
 Window = Literal["gaussian", "triangle"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
@@ -54,13 +55,13 @@ class RotatedSettings(Settings):
     """The shape of the rotated detector. The defaults are the paper's network."""
 
     kind: Literal["rotated"] = "rotated"
-    backbone: Architecture = "resnet50"
+    backbone: Architecture | OwnPart = "resnet50"
     width: Width = 256
-    fusion: Literal["fpn", "bidirectional"] = "bidirectional"
+    fusion: Literal["fpn", "bidirectional"] | OwnPart = "bidirectional"
     first_level: int = Field(default=3, ge=2, le=3)
     top_level: int = Field(default=7, ge=5, le=7)
     batch_norm: bool = False
-    attention: Literal["none", "se", "cbam", "mfsm", "mfsm_light"] = "mfsm"
+    attention: Literal["none", "se", "cbam", "mfsm", "mfsm_light"] | OwnPart = "mfsm"
     share_attention: bool = True
     subnet_depth: int = Field(default=4, ge=1, le=16)
     share_subnets: bool = True
@@ -95,7 +96,7 @@ class YoloSettings(Settings):
     """YOLOv2. ``anchors`` are widths and heights in pixels; without any, training clusters five from its records."""
 
     kind: Literal["yolov2"]
-    backbone: Architecture = "darknet19"
+    backbone: Architecture | OwnPart = "darknet19"
     width: Width = 1024
     anchors: Anchors = ()
     nms_iou: Overlap = 0.45
@@ -144,6 +145,7 @@ class TrainSettings(Settings):
     batch: int = Field(default=4, gt=0, le=4096)
     accumulate: int = Field(default=1, gt=0, le=4096)
     balance: Share = 0.0
+    loss: OwnPart | None = None
     optimizer: Literal["adamw", "muon"] = "adamw"
     rate: PositiveFloat = 2e-4
     warmup: NonNegativeInt = 200

@@ -7,12 +7,17 @@ import keras
 import pydantic
 import tensorflow as tf
 
+from tfrsdet.config.own_parts import OwnPart, own_parts_of
+from tfrsdet.config.settings import Architecture
 from tfrsdet.layers.backbones import Backbone
+from tfrsdet.layers.own import OwnBackbone, OwnLayer
 from tfrsdet.model_file import StoredSettings
 from tfrsdet.models.targets import Losses, Truth
 
 # Below the lowest score that is kept, so that an untrained network finds nothing rather than everything.
 INITIAL_SCORE = 0.004
+# The side of the image that layers are built on: the coarsest stride, so that every level has its exact size.
+_BUILD_SIDE = 128
 
 
 class Candidates(NamedTuple):
@@ -38,9 +43,6 @@ class Network(keras.Model):
         classes: How many there are.
         class_names: Their names, if the network comes from a trained model.
     """
-
-    # The side of an image that is just large enough to pass through every layer.
-    smallest_side = 32
 
     def __init__(self, settings: Any, classes: int, name: str, class_names: Sequence[str] = ()) -> None:
         super().__init__(name=name, autocast=False)
@@ -75,7 +77,10 @@ class Network(keras.Model):
         self.forward = tf.function(self.forward, jit_compile=True, autograph=False)  # type: ignore[method-assign]
 
     def build(self, input_shape: Any = None) -> None:
-        self.apply_layers(tf.zeros([1, self.smallest_side, self.smallest_side, 3], tf.uint8))
+        self.apply_layers(tf.zeros([1, _BUILD_SIDE, _BUILD_SIDE, 3], tf.uint8))
+        for layer in self.layers:
+            if isinstance(layer, OwnLayer):
+                layer.number_weights()
 
     def summary(self, *args: Any, **kwargs: Any) -> None:
         self.apply_layers(keras.Input((None, None, 3), dtype="uint8"))  # From this call, Keras knows their shapes.
@@ -88,4 +93,16 @@ class Network(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         settings = pydantic.TypeAdapter(StoredSettings).validate_python(config["settings"])
-        return cls(**{**config, "settings": settings})
+        parts = {}
+        for role, part in own_parts_of(settings).items():
+            if (code := keras.saving.get_registered_object(part.name)) is None:
+                raise ValueError(f'This network has its own {role}: pass custom_objects={{"{part.name}": {part.name}}}')
+            parts[role] = OwnPart(name=part.name, code=code)
+        return cls(**{**config, "settings": settings.model_copy(update=parts)})
+
+
+def new_backbone(choice: Architecture | OwnPart, first_level: int) -> keras.layers.Layer:
+    """It gives a list of maps that ends with those from stride 2^``first_level`` to stride 32."""
+    if isinstance(choice, OwnPart):
+        return OwnBackbone(choice, first_level, "backbone")
+    return Backbone(choice, name="backbone")

@@ -1,5 +1,6 @@
 """The first paper's Tables 1 to 3: each row changes one thing from RetinaNet."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from data_tools.dataset import Dataset
@@ -42,7 +43,13 @@ def rows(mfsm: str) -> list[Row]:
 
 
 def ablate(base: TrainingJob, dataset: Dataset, seeds: int, workers: Workers) -> list[tuple[Row, Scores]]:
-    """Trains and scores every row. RetinaNet is trained with ``seeds`` seeds, to show the noise."""
+    """Trains and scores every row. RetinaNet is trained with ``seeds`` seeds, to show the noise.
+
+    The user's own fusion and attention each change RetinaNet in a row of their own. An own loss has to fit the
+    experiment's priors, so its row changes the whole method with the experiment's objective.
+    """
+    own = {name: code for name, code in base.overrides.items() if callable(code) and name != "network.backbone"}
+    base = replace(base, overrides={name: value for name, value in base.overrides.items() if name not in own})
     experiment = base.experiment()
     if experiment.network.kind != "rotated":
         raise InputError(f"{base.name}: the ablation is of the rotated detector, not of {experiment.network.kind}")
@@ -55,5 +62,10 @@ def ablate(base: TrainingJob, dataset: Dataset, seeds: int, workers: Workers) ->
     repeats = [(Row(f"{first.name}-seed{seed + n}", {}, None), seed + n) for n in range(1, seeds)]
     plan = [(first, seed), *repeats, *((row, seed) for row in others)]
     jobs = [base.varied(row.name, {"train.seed": seed, **row.settings()}) for row, seed in plan]
+    for name, code in own.items():
+        changes = {**others[-1].changes, "objective": experiment.network.objective} if name == "train.loss" else {}
+        row = Row(f"own-{name.partition('.')[2]}", changes, None)
+        plan.append((row, seed))
+        jobs.append(base.varied(row.name, {**row.settings(), name: code}))
     trials = run_trials(jobs, dataset, workers, RETINANET_LOWEST_SCORE)
     return [(row, trial.results.scores()) for (row, _), trial in zip(plan, trials, strict=True)]

@@ -79,4 +79,4 @@ def _run(dataset: Dataset, floor: float, job: TrainingJob) -> Trial:
         if checkpoint.exists() and checkpoint.stat().st_mtime > start:
             seconds += checkpoint.stat().st_mtime - start
             write_text(clock, str(seconds))
-    return trial_of(load_model(job.out), dataset, seconds, floor)
+    return trial_of(load_model(job.out, job.parts()), dataset, seconds, floor)

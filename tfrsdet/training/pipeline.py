@@ -49,7 +49,9 @@ def batches(
 
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
     # The two stay apart, or XLA works some of the view out again for every pixel.
-    choose, render, resense = (tf.function(function, jit_compile=True) for function in (draw_view, augment, resensed))
+    choose, render, resense = (
+        tf.function(function, jit_compile=True, autograph=False) for function in (draw_view, augment, resensed)
+    )
 
     def pane(plan: Plan, number: int) -> Pane:
         record = records.parse(data.index.read(plan.samples[number]))
@@ -72,7 +74,7 @@ def batches(
     def as_other_sensor(image: tf.Tensor, plan: Plan) -> tf.Tensor:
         return resense(image, plan.sensor, tf.random.stateless_normal([size, size, 1], plan.seed))
 
-    @tf.function
+    @tf.function(autograph=False)
     def prepare(plan: Plan) -> Any:
         first = pane(plan, 0)
         view, (targets, labelled) = tf.cond(

@@ -9,6 +9,7 @@ from collections.abc import Set
 
 from data_tools.errors import InputError
 from data_tools.records.samples import Manifest
+from tfrsdet.config.own_parts import OwnPart
 from tfrsdet.config.settings import Experiment, RotatedSettings, YoloSettings
 from tfrsdet.model_file import ModelInfo
 from tfrsdet.training.runs import RunInfo
@@ -42,6 +43,8 @@ def with_start(experiment: Experiment, stated: Set[str], start: ModelInfo) -> Ex
     if "train.pretrained" in stated and isinstance(experiment.train.pretrained, str):
         raise InputError("train.pretrained and --from each name weights to start from; leave one of them out")
     own, theirs = experiment.network, start.network
+    if isinstance(getattr(own, "backbone", None), OwnPart):
+        return experiment
     same_kind = isinstance(theirs, RotatedSettings | YoloSettings) and isinstance(own, type(theirs))
     if not same_kind or getattr(own, "backbone", None) == getattr(theirs, "backbone", None):
         return experiment

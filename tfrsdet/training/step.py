@@ -34,9 +34,9 @@ class Trainer:
         self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
         self.finite_streak = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.skipped_in_a_row = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.function = tf.function(self._step, jit_compile=xla)
+        self.function = tf.function(self._step, jit_compile=xla, autograph=False)
         if replicas:
-            update = tf.function(self._update, jit_compile=xla)
+            update = tf.function(self._update, jit_compile=xla, autograph=False)
             self.function = tf.function(
                 lambda images, truth: update(*replicas.accumulate(network, images, truth, self.loss_scale))
             )

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tfrsdet.config.own_parts import OwnPart
 from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.layers.attention import CBAM, SqueezeExcitation
-from tfrsdet.layers.backbones import Backbone
 from tfrsdet.layers.blocks import registered
 from tfrsdet.layers.fusion import Fusion
 from tfrsdet.layers.heads import AngleLayer, CSLHead, OutputConv, Subnet, each_level, flatten_levels
-from tfrsdet.models.network import INITIAL_SCORE, Candidates, Network
+from tfrsdet.layers.own import OwnAttention, OwnFusion
+from tfrsdet.models.network import INITIAL_SCORE, Candidates, Network, new_backbone
 from tfrsdet.models.rotated.losses import aligned_objective, paper_objective
 from tfrsdet.models.rotated.outputs import Outputs
 from tfrsdet.models.targets import Losses, Truth
@@ -42,7 +43,7 @@ class RotatedDetector(Network):
         anchors, size = len(prior_shapes(settings)), settings.output_kernel
         self.has_csl = settings.angle == "csl"
         self.angle_depth = BINS if self.has_csl else 1
-        self.backbone = Backbone(settings.backbone, name="backbone")
+        self.backbone = new_backbone(settings.backbone, settings.first_level)
         self.fusion = _fusion(settings)
         self.attention = _shared_attention(settings)
         self.class_subnet = Subnet(settings, name="class_subnet")
@@ -138,6 +139,8 @@ class RotatedDetector(Network):
 
 
 def _fusion(settings: RotatedSettings) -> keras.layers.Layer:
+    if isinstance(settings.fusion, OwnPart):
+        return OwnFusion(settings.fusion, settings.width, settings.levels, "fusion")
     options = {"bidirectional": settings.fusion == "bidirectional", "separable": settings.separable_fusion}
     return Fusion(settings.width, settings.levels, settings.batch_norm, **options, name="fusion")
 
@@ -145,6 +148,8 @@ def _fusion(settings: RotatedSettings) -> keras.layers.Layer:
 def _shared_attention(settings: RotatedSettings) -> list[keras.layers.Layer]:
     """One module for all levels, or one for each; or none."""
     names = [f"attention{level}" for level in (settings.levels[:1] if settings.share_attention else settings.levels)]
+    if isinstance(settings.attention, OwnPart):
+        return [OwnAttention(settings.attention, name) for name in names]
     if settings.attention in _SHARED_ATTENTION:
         return [_SHARED_ATTENTION[settings.attention](name=name) for name in names]
     return []

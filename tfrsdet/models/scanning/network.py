@@ -50,8 +50,6 @@ class WindowConv(keras.layers.Layer):
 class Scanner(Network):
     """A plain pass classifies every fourth window that fits. A 47 x 47 image is one window with its context."""
 
-    smallest_side = 2 * SCAN_MARGIN + 1
-
     def __init__(self, settings: ScanSettings, classes: int, name: str, **kwargs: Any) -> None:
         super().__init__(settings, classes, name, **kwargs)
         self.contrast = Contrast(name="contrast", autocast=False)

@@ -7,10 +7,10 @@ import keras
 import tensorflow as tf
 
 from tfrsdet.config.settings import YoloSettings
-from tfrsdet.layers.backbones import DARKNET_LEAK, Backbone
+from tfrsdet.layers.backbones import DARKNET_LEAK
 from tfrsdet.layers.blocks import Chain, Conv, registered
 from tfrsdet.layers.heads import flatten_levels
-from tfrsdet.models.network import INITIAL_SCORE, Candidates, Network
+from tfrsdet.models.network import INITIAL_SCORE, Candidates, Network, new_backbone
 from tfrsdet.models.targets import Losses, Truth
 from tfrsdet.models.yolov2.loss import region_objective
 from tfrsdet.models.yolov2.outputs import STRIDE, RegionOutputs
@@ -36,7 +36,7 @@ class Yolo(Network):
     def __init__(self, settings: YoloSettings, classes: int, name: str, **kwargs: Any) -> None:
         super().__init__(settings, classes, name, **kwargs)
         width, depth = settings.width, _BEFORE_CLASSES + classes
-        self.backbone = Backbone(settings.backbone, name="backbone")
+        self.backbone = new_backbone(settings.backbone, first_level=4)
         self.neck = Chain([Conv(width, 3, leak=DARKNET_LEAK, name=f"conv{index}") for index in (0, 1)], name="neck")
         self.passthrough = Conv(max(width // 16, 16), leak=DARKNET_LEAK, name="passthrough")
         self.stack = Passthrough(name="stack")
