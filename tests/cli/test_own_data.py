@@ -46,7 +46,7 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
     write(tmp_path / "scene.tif", (tmp_path / "my-data" / "scene.tif").read_bytes())
     cv2.imwrite("harbour.jpg", draw_scene(2, 300, 200)[0])
     # Only shorter than it would be.
-    monkeypatch.setattr("tfrsdet.training.settling.suited_steps", lambda *_: 2)
+    monkeypatch.setattr("tfrsdet.training.defaults.suited_steps", lambda *_: 2)
     outcomes = [command(*words[1:]) for words in shell_lines(README) if words[0] == "tfrsdet"]
     assert [outcome.status for outcome in outcomes] == [0] * 4
     printed = "".join(outcome.err for outcome in outcomes)

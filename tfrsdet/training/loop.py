@@ -27,12 +27,12 @@ from tfrsdet.models.network import Network
 from tfrsdet.models.targets import Losses
 from tfrsdet.training import validation
 from tfrsdet.training.data import TrainingData
+from tfrsdet.training.defaults import resolve_defaults
 from tfrsdet.training.hardware import choose_hardware
+from tfrsdet.training.optimizer import learning_rate
 from tfrsdet.training.pipeline import batches, view_size
-from tfrsdet.training.replicas import Replicas, choose_strategy, dealt, is_chief
+from tfrsdet.training.replicas import Replicas, choose_strategy, is_chief, per_replica
 from tfrsdet.training.runs import RUN_VERSION, RunFolder, RunInfo
-from tfrsdet.training.schedule import learning_rate
-from tfrsdet.training.settling import settled
 from tfrsdet.training.step import Trainer
 
 SECONDS_BETWEEN_CHECKPOINTS = 300
@@ -48,7 +48,7 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
     strategy = choose_strategy(experiment.train)  # A cluster must be joined before TensorFlow does anything else.
     data, folder = TrainingData(records, manifest, experiment), RunFolder(out)
     try:
-        experiment = settled(experiment, data, start, folder.earlier())
+        experiment = resolve_defaults(experiment, data, start, folder.earlier())
         shards = tuple(shard.former_file or shard.file for shard in data.shards)
         info = RunInfo(experiment=experiment, shards=shards, start=start.digest() if start else None)
         with folder.claimed(info) if is_chief(strategy) else nullcontext():
@@ -87,7 +87,7 @@ class _Run:
         start: Model | None,
         strategy: tf.distribute.Strategy | None,
     ) -> None:
-        self.settings = dealt(experiment.train, strategy.num_replicas_in_sync if strategy else 1)
+        self.settings = per_replica(experiment.train, strategy.num_replicas_in_sync if strategy else 1)
         self.experiment = experiment.model_copy(update={"train": self.settings})
         self.data, self.folder, self.writes = data, folder, is_chief(strategy)
         self.info = data.describe(experiment, start.info if start else None)
@@ -104,7 +104,7 @@ class _Run:
         network, resuming = build(), folder.checkpoint.exists()
         if not resuming:
             self._initialise(network, start)
-        self.replicas = Replicas(strategy, build, self.settings.accumulate, self.hardware.xla) if strategy else None
+        self.replicas = Replicas(strategy, build, self.settings, self.hardware.xla) if strategy else None
         self.trainer = Trainer(network, self.settings, self.hardware.xla, self.replicas)
         if resuming:
             self._restore()
@@ -205,10 +205,10 @@ class _Run:
 
     def _model(self) -> Model:
         info = self.info.model_copy(update={"steps_to_go": max(self.settings.steps - int(self.trainer.steps_done), 0)})
-        return Model(info, {path: average.numpy() for path, average in self.trainer.averages.items()})
+        return Model(info, self.trainer.averaged_weights())
 
     def _save(self) -> None:
-        state = {name: variable.numpy() for name, variable in self.trainer.state().items()}
+        state = self.trainer.state()
         if not all(np.isfinite(value).all() for value in state.values()):
             raise self._diverged(int(self.trainer.steps_done))
         write_arrays(self.folder.checkpoint, state, str(RUN_VERSION))
@@ -217,11 +217,12 @@ class _Run:
         self.saved_at = time.monotonic()
 
     def _restore(self) -> None:
-        stored, state = read_arrays(self.folder.checkpoint)[0], self.trainer.state()
-        if stored.keys() != state.keys():
-            raise InputError(f"{self.folder.checkpoint}: does not fit this experiment's network and optimizer")
-        for name, variable in state.items():
-            variable.assign(stored[name])
+        try:
+            self.trainer.restore(read_arrays(self.folder.checkpoint)[0])
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{self.folder.checkpoint}: does not fit this experiment's network and optimizer"
+            ) from None
 
 
 @contextmanager

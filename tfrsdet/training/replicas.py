@@ -34,7 +34,7 @@ def choose_strategy(settings: TrainSettings) -> tf.distribute.Strategy | None:
     return tf.distribute.MirroredStrategy([device.name for device in devices[:count]]) if count > 1 else None
 
 
-def dealt(settings: TrainSettings, devices: int) -> TrainSettings:
+def per_replica(settings: TrainSettings, devices: int) -> TrainSettings:
     """The same views a step, in batches that are split no further than it takes for every device to get as many."""
     pieces = devices // math.gcd(settings.accumulate, devices)
     return settings.model_copy(update={"batch": settings.batch // pieces, "accumulate": settings.accumulate * pieces})
@@ -49,18 +49,22 @@ class Replicas:
     """A copy of the network on each device of a strategy.
 
     Attributes:
-        share: Which of the ``batches`` of each step this process is to feed.
+        share: Which of the batches of each step this process is to feed.
     """
 
-    def __init__(self, strategy: tf.distribute.Strategy, build: Callable[[], Network], batches: int, xla: bool) -> None:
-        self.strategy, self.batches = strategy, batches
-        self.each = batches // strategy.num_replicas_in_sync
+    def __init__(
+        self, strategy: tf.distribute.Strategy, build: Callable[[], Network], settings: TrainSettings, xla: bool
+    ) -> None:
+        self.strategy, self.batches = strategy, settings.accumulate
+        self.each = self.batches // strategy.num_replicas_in_sync
         numbers = self._on_each(lambda number: tf.constant(number))
         local = [int(number) for number in strategy.experimental_local_results(numbers)]
         self.share = range(local[0] * self.each, (local[-1] + 1) * self.each)
         with strategy.scope():
             self.network = build()
-        self._accumulate = tf.function(lambda *inputs: accumulate(self.network, *inputs), jit_compile=xla)
+        self._accumulate = tf.function(
+            lambda *inputs: accumulate(self.network, settings, *inputs), jit_compile=xla, autograph=False
+        )
 
     def agree(self, text: str) -> bool:
         """Whether every process has this same text, of the same length."""
@@ -70,7 +74,7 @@ class Replicas:
 
     def accumulate(
         self, master: Network, images: tf.Tensor, truth: Any, loss_scale: tf.Variable
-    ) -> tuple[Losses, list[tf.Tensor], int]:
+    ) -> tuple[Losses, tf.Tensor, int]:
         """The sums over all devices at the master's weights, and the number of batches. Batch norm's means go back."""
         pairs = list(zip(self.network.weights, master.weights, strict=True))
         for copy, weight in pairs:
@@ -82,16 +86,14 @@ class Replicas:
 
         def on_device(images: tf.Tensor, truth: Any, loss_scale: tf.Tensor) -> Any:
             sums = self._accumulate(images, truth, loss_scale)
-            statistics = [
-                tf.identity(weight.value) for weight in self.network.non_trainable_variables if _moves(weight)
-            ]
+            statistics = [tf.identity(weight.value) for weight in self.network.non_trainable_weights if _moves(weight)]
             return tf.distribute.get_replica_context().all_reduce("sum", (sums, statistics))
 
         totals = self.strategy.run(on_device, (*self._on_each(batches_of), tf.identity(loss_scale)))
-        (losses, gradients), statistics = self.strategy.experimental_local_results(totals)[0]
-        for weight, total in zip(filter(_moves, master.non_trainable_variables), statistics, strict=True):
+        (losses, gradient), statistics = self.strategy.experimental_local_results(totals)[0]
+        for weight, total in zip(filter(_moves, master.non_trainable_weights), statistics, strict=True):
             weight.value.assign(total / self.strategy.num_replicas_in_sync)
-        return losses, gradients, self.batches
+        return losses, gradient, self.batches
 
     def _on_each(self, value_of: Callable[[int], Any]) -> Any:
         return self.strategy.experimental_distribute_values_from_function(
@@ -100,4 +102,5 @@ class Replicas:
 
 
 def _moves(weight: Any) -> bool:
-    return bool(weight.synchronization == "on_read")
+    """Whether it is a statistic of our batch norm, or of Keras's in a user's own part."""
+    return bool(weight.synchronization == "on_read" or weight.name.startswith("moving_"))
