@@ -25,7 +25,7 @@ from data_tools.raster.similarity import PerceptualHash
 from data_tools.records.held_out import SplitScene, split_of_0_3
 from data_tools.startup import start_tensorflow
 from tfrsdet.config.own_parts import Parts, with_parts
-from tfrsdet.config.settings import Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
+from tfrsdet.config.settings import Family, Overlap, PredictSettings, Rotated, Scan, Settings, Yolo, kind_of
 
 MODEL_VERSION = 4
 MODEL_FILE = "model.safetensors"
@@ -36,7 +36,7 @@ LOWEST_SCORE = 0.01
 # Of a model that had no val split to choose its own on.
 DEFAULT_THRESHOLD = 0.3
 
-# The scanning network's answer for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
+# The scanning network's output for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
 SCAN_MARGIN = 23
 
 _COARSEST_BACKBONE_STRIDE = 32
@@ -53,12 +53,16 @@ class Member(Settings):
     answers: tuple[int, ...]
 
 
-class MixedSettings(Settings):
+class MixedSettings(Family):
     """Networks that share the classes between them. The paths of member ``n``'s weights start with ``member<n>``."""
 
     kind: Literal["mixed"]
     members: tuple[Member, ...] = pydantic.Field(min_length=1, max_length=limits.MOST_CLASSES)
     nms_iou: Overlap
+
+    @property
+    def horizontal(self) -> bool:
+        return all(member.network.horizontal for member in self.members)
 
 
 StoredSettings = Annotated[
@@ -106,15 +110,13 @@ class ModelInfo(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
 
     @property
     def upright(self) -> bool:
-        """Whether all its boxes are upright."""
-        if self.network.kind == "mixed":
-            return all(member.network.kind == "yolov2" for member in self.network.members)
-        return self.network.kind == "yolov2"
+        """Whether all its boxes are horizontal."""
+        return self.network.horizontal
 
     @property
     def nms_iou(self) -> float:
-        """Above this IoU, the worse of two boxes is dropped. The scanning network's regions never are."""
-        return 1.0 if self.network.kind == "scan" else self.network.nms_iou
+        """Above this IoU, the worse of two boxes is dropped."""
+        return self.network.nms_iou
 
 
 @dataclass(frozen=True)

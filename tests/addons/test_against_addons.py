@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tfrsdet.models.rotated.losses import focal_loss
-from tfrsdet.training.augment import View, warp
+from tfrsdet.training.augment import CropTransform, warp
 
 
 @pytest.fixture
@@ -22,5 +22,5 @@ def test_focal_loss(reference):
 
 def test_image_rotation(reference):
     for degrees, expected in zip(reference["degrees"], reference["rotated"], strict=True):
-        view = View(tf.constant([32.0, 32.0]), tf.constant(1.0), tf.constant(degrees), tf.constant(1.0))
+        view = CropTransform(tf.constant([32.0, 32.0]), tf.constant(1.0), tf.constant(degrees), tf.constant(1.0))
         np.testing.assert_allclose(np.stack(warp(reference["image"], view, 64), -1), expected, atol=0.02)

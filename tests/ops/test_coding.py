@@ -7,7 +7,7 @@ from tests.support import random_boxes
 from tfrsdet.config.settings import RotatedSettings
 from tfrsdet.ops import csl
 from tfrsdet.ops.coding import decode_boxes, encode_boxes, make_priors, prior_shapes
-from tfrsdet.ops.frames import long_side_first, probiou, steady_squares, upright_extents
+from tfrsdet.ops.frames import horizontal_extents, long_side_first, probiou, steady_squares
 
 
 def logits_of(labels):
@@ -78,7 +78,7 @@ def test_decoding_undoes_encoding(objective):
 def test_tensor_boxes_follow_the_hosts_convention():
     boxes = random_boxes(1, 100)[:, [0, 1, 3, 2, 4]] * [1, 1, 1, 1, 3]
     np.testing.assert_allclose(long_side_first(tf.constant(boxes, tf.float32)), normalise(boxes), atol=1e-3)
-    np.testing.assert_allclose(upright_extents(tf.constant(boxes)), np.ptp(to_polygons(boxes), axis=1), atol=1e-6)
+    np.testing.assert_allclose(horizontal_extents(tf.constant(boxes)), np.ptp(to_polygons(boxes), axis=1), atol=1e-6)
 
 
 def test_probiou_equals_the_matrix_formula():

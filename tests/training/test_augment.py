@@ -8,8 +8,8 @@ from data_tools.raster.input_spec import PAD_VALUE
 from tests.support import pointing, turn_between
 from tfrsdet.config.settings import AugmentSettings
 from tfrsdet.models.targets import IGNORED, PADDING, Targets
-from tfrsdet.training.augment import Picture, View, augment, draw_view
-from tfrsdet.training.order import ANY_CLASS, PANE_DRAWS
+from tfrsdet.training.augment import CropTransform, Picture, augment, draw_crop
+from tfrsdet.training.order import ANY_CLASS, HALF_DRAWS
 
 STILL = AugmentSettings(rotate=0, quarter_turns=False, flip=False, scale=(1, 1), shift=0, colour=0)
 
@@ -20,10 +20,10 @@ def view_of(
     boxes = tf.constant(boxes, tf.float32)
     targets = Targets(boxes, tf.range(len(boxes)) * (label != ANY_CLASS), boxes[:, 4] + 180)
     extent, shares = tf.constant(image.shape[1::-1], tf.float32), tf.fill([len(boxes)], visible)
-    draws = tf.constant(np.random.default_rng(seed).random(PANE_DRAWS), tf.float32)
+    draws = tf.constant(np.random.default_rng(seed).random(HALF_DRAWS), tf.float32)
     picture = Picture(tf.constant(image), extent, targets, shares, tf.constant(1.0))
     common = draws, settings, size, tf.constant(window or [0, 0, size, size], tf.float32)
-    pixels, moved = function(picture, draw_view(picture, *common, label), *common)
+    pixels, moved = function(picture, draw_crop(picture, *common, label), *common)
     return pixels.numpy(), moved.boxes.numpy(), (moved.headings if headings else moved.labels).numpy()
 
 
@@ -66,8 +66,8 @@ def test_headings_move_as_their_corners_do(seed):
     boxes, headings = (tf.constant(field, tf.float32) for field in (from_polygons(corners), rows[:, 4]))
     targets = Targets(boxes, tf.zeros(20, tf.int32), headings)
     picture = Picture(tf.zeros([200, 200, 3], tf.uint8), tf.constant([200.0, 200]), targets, tf.ones(20), 1.0)
-    view = View(*(tf.constant(value, tf.float32) for value in ([100, 100], 0.8, degrees, mirror)))
-    moved = augment(picture, view, tf.zeros(PANE_DRAWS), STILL, 128, tf.constant([0.0, 0, 128, 128]))[1]
+    view = CropTransform(*(tf.constant(value, tf.float32) for value in ([100, 100], 0.8, degrees, mirror)))
+    moved = augment(picture, view, tf.zeros(HALF_DRAWS), STILL, 128, tf.constant([0.0, 0, 128, 128]))[1]
     points = 0.8 * ((corners[..., 0] - 100) * mirror + 1j * (corners[..., 1] - 100)) * np.exp(1j * np.radians(degrees))
     np.testing.assert_allclose(moved.boxes.numpy()[:, :2] @ [1, 1j], points.mean(1) + 64 + 64j, atol=1e-3)
     assert turn_between(moved.headings, np.angle(points[:, :2].mean(1) - points.mean(1), deg=True)).max() < 1e-2

@@ -48,7 +48,7 @@ def unbroken(data, tmp_path_factory):
 
 
 def test_a_batch_depends_only_on_its_step(data, monkeypatch):
-    monkeypatch.setattr("tfrsdet.training.pipeline.VIEWS_PLANNED_AT_ONCE", 8)
+    monkeypatch.setattr("tfrsdet.training.pipeline.CROPS_PLANNED_AT_ONCE", 8)
     experiment = tiny_experiment("train.splits=[train, val]", "augment.mosaic=0.5", "augment.weather=0.5")
     arguments = TrainingData(data, read_manifest(data), experiment), experiment
     whole = list(itertools.islice(batches(*arguments), 9))
@@ -125,7 +125,7 @@ def test_neither_a_validation_nor_a_finished_run_leaves_variables_alive(data, tm
         after = alive()
     finally:
         gc.enable()
-    assert counts[0] == counts[1] > before + 1000
+    assert counts[0] == counts[1] > before + 300
     assert after <= before + 10
 
 

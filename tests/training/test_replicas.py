@@ -12,14 +12,14 @@ import pytest
 from data_tools.synthetic import write_scenes
 from tfrsdet.config.settings import TrainSettings
 from tfrsdet.model_file import read_arrays
-from tfrsdet.training.replicas import dealt
+from tfrsdet.training.replicas import per_replica
 
 
 @pytest.mark.parametrize(
     ("given", "devices", "expected"), [((2, 4), 2, (2, 4)), ((16, 1), 4, (4, 4)), ((4, 2), 4, (2, 4))]
 )
 def test_batches_are_split_only_if_they_must_be(given, devices, expected):
-    settings = dealt(TrainSettings(batch=given[0], accumulate=given[1]), devices)
+    settings = per_replica(TrainSettings(batch=given[0], accumulate=given[1]), devices)
     assert (settings.batch, settings.accumulate) == expected
 
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from data_tools.synthetic import draw_scene
 from tfrsdet.training import sensors
-from tfrsdet.training.order import SENSOR_DRAWS, Order, plan_view
+from tfrsdet.training.order import SENSOR_DRAWS, Order, plan_crop
 
 PIXELS = draw_scene(3, 96, 96)[0]
 NOISE = np.random.default_rng(0).normal(size=(96, 96, 1)).astype(np.float32)
@@ -52,5 +52,5 @@ def test_a_blank_view_stays_blank_whatever_is_drawn(level):
 
 def test_the_stated_share_of_views_gets_another_sensor():
     order = Order([np.array([0])] * 3, 0, 0)
-    changed = [plan_view(position, order, 64, 0, 0, 0.35).sensor.any() for position in range(1000)]
+    changed = [plan_crop(position, order, 64, 0, 0, 0.35).sensor.any() for position in range(1000)]
     assert np.mean(changed) == pytest.approx(0.35, abs=0.04)

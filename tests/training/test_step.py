@@ -13,8 +13,8 @@ from tfrsdet.inference.detector import Detector
 from tfrsdet.model_file import Model, ModelInfo
 from tfrsdet.models.building import new_network
 from tfrsdet.training import hardware
-from tfrsdet.training.optimizers import new_optimizer
-from tfrsdet.training.schedule import learning_rate, suited_steps
+from tfrsdet.training.defaults import suited_steps
+from tfrsdet.training.optimizer import Optimizer, in_vector_order, learning_rate, to_vector
 from tfrsdet.training.step import INITIAL_LOSS_SCALE, Trainer
 
 
@@ -33,7 +33,7 @@ def test_the_schedule():
 
 def test_steps_follow_the_objects():
     settings = TrainSettings(batch=8, accumulate=2)
-    # 1,000 objects to the power 2/3 is 100, times 600 or 200 views, in steps of 16.
+    # 1,000 objects to the power 2/3 is 100, times 600 or 200 crops, in steps of 16.
     assert [suited_steps(1000, settings, fine_tuning) for fine_tuning in (False, True)] == [3750, 1250]
     assert [suited_steps(objects, settings, False) for objects in (1, 250_000)] == [200, 60_000]
 
@@ -47,25 +47,27 @@ def test_a_gpu_gets_mixed_precision_and_xla(monkeypatch, capability, expected):
     assert hardware.choose_hardware(TrainSettings(precision="float32", xla=False))[1:] == ("float32", False)
 
 
-def test_muon_is_keras_own_on_flattened_kernels():
-    if not hasattr(tf.keras.optimizers.Muon, "lr_adjust"):
+@pytest.mark.parametrize("name", ["adamw", "muon"])
+def test_the_optimizer_is_keras_own_weight_by_weight(name):
+    if name == "muon" and not hasattr(tf.keras.optimizers.Muon, "lr_adjust"):
         pytest.skip("this Keras's Muon does not yet scale its update as AdamW's")
     random = np.random.default_rng(0)
-    # A tall and a wide matrix; then a depthwise kernel and a bias, which both leave to AdamW.
-    shapes = [(3, 3, 16, 24), (1, 1, 16, 40), (3, 3, 16, 1), (24,)]
-    flat_shapes = [(144, 24), (16, 40), *shapes[2:]]
-    values = [random.normal(size=shape).astype(np.float32) for shape in shapes]
-    ours = [tf.keras.Variable(value) for value in values]
-    theirs = [tf.keras.Variable(value.reshape(shape)) for value, shape in zip(values, flat_shapes, strict=True)]
-    optimizer = new_optimizer(TrainSettings(optimizer="muon", rate=0.1, weight_decay=0.5), ours)
-    oracle = tf.keras.optimizers.Muon(0.1, weight_decay=0.5, adam_weight_decay=0.5)
-    oracle.exclude_from_weight_decay(theirs[3:])
+    # A wide matrix and two tall ones; then a depthwise kernel and a bias, which Muon leaves to AdamW.
+    shapes = [(1, 1, 16, 40), (3, 3, 16, 24), (3, 3, 16, 24), (3, 3, 16, 1), (24,)]
+    flat_shapes = [(16, 40), (144, 24), (144, 24), *shapes[3:]]
+    ours = [tf.keras.Variable(random.normal(size=shape).astype(np.float32)) for shape in shapes]
+    assert [id(weight) for weight in in_vector_order(ours)] == [id(weight) for weight in ours]
+    theirs = [tf.keras.Variable(each.numpy().reshape(shape)) for each, shape in zip(ours, flat_shapes, strict=True)]
+    optimizer, values = Optimizer(TrainSettings(optimizer=name, weight_decay=0.5), ours), to_vector(ours)
+    oracle = tf.keras.optimizers.AdamW(0.1, weight_decay=0.5)
+    if name == "muon":
+        oracle = tf.keras.optimizers.Muon(0.1, weight_decay=0.5, adam_weight_decay=0.5)
+    oracle.exclude_from_weight_decay(theirs[-1:])
     for _ in range(3):
-        gradients = [random.normal(size=shape).astype(np.float32) for shape in shapes]
-        optimizer.apply(list(map(tf.constant, gradients)), ours)
-        oracle.apply(list(map(tf.reshape, gradients, flat_shapes)), theirs)
-    for mine, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(mine.numpy().ravel(), other.numpy().ravel(), atol=1e-5)
+        gradients = [tf.constant(random.normal(size=shape), tf.float32) for shape in flat_shapes]
+        values = optimizer.updated(values, to_vector(gradients), 0.1)
+        oracle.apply(gradients, theirs)
+    np.testing.assert_allclose(values, to_vector(theirs), atol=1e-5)
 
 
 def test_xla_and_accumulation_give_the_plain_update():
@@ -74,10 +76,7 @@ def test_xla_and_accumulation_give_the_plain_update():
     twice = tf.nest.map_structure(lambda tensor: tf.concat([tensor, tensor], 0), (images, targets))
     np.testing.assert_allclose(compiled.step(*twice), plain.step(images, targets), rtol=1e-3)
     # After one step, Adam's first moments are the clipped gradients, scaled.
-    ours, theirs = (
-        np.concatenate([slot.numpy().ravel() for slot in trainer.optimizer.variables if "momentum" in slot.path])
-        for trainer in (compiled, plain)
-    )
+    ours, theirs = (trainer.optimizer.momentum.numpy() for trainer in (compiled, plain))
     assert np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs)
 
 

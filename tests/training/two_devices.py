@@ -9,11 +9,11 @@ tf.config.set_logical_device_configuration(
 
 from tests.support import drawn_batch, tiny_experiment  # noqa: E402
 from tfrsdet.models.building import new_network  # noqa: E402
-from tfrsdet.training.replicas import Replicas, choose_strategy, dealt  # noqa: E402
+from tfrsdet.training.replicas import Replicas, choose_strategy, per_replica  # noqa: E402
 from tfrsdet.training.step import Trainer  # noqa: E402
 
 experiment = tiny_experiment("train.optimizer=adamw", "train.warmup=0", "train.clip_norm=0.5")
-settings = dealt(experiment.train, 2)
+settings = per_replica(experiment.train, 2)
 
 
 def build():
@@ -25,12 +25,12 @@ def build():
 
 
 def moments(trainer):
-    return np.concatenate([slot.numpy().ravel() for slot in trainer.optimizer.variables if "momentum" in slot.path])
+    return trainer.optimizer.momentum.numpy()
 
 
 images, targets = tf.nest.map_structure(lambda field: field[0][:, None], drawn_batch(2, 96)[:2])
 one = Trainer(build(), settings, False)
-two = Trainer(build(), settings, False, Replicas(choose_strategy(settings), build, 2, False))
+two = Trainer(build(), settings, False, Replicas(choose_strategy(settings), build, settings, False))
 for trainer in (one, two):
     trainer.loss_scale.assign(8.0)
 np.testing.assert_allclose(two.step(images, targets), one.step(images, targets), rtol=1e-5)

@@ -1,6 +1,6 @@
 """Every setting of an experiment, and its default."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -51,8 +51,23 @@ class DataSettings(Settings):
         return self
 
 
-class RotatedSettings(Settings):
+class Family(Settings):
+    """The settings of a family of models. They also tell the rest of the package how to treat its models."""
+
+    # It gives every pixel a class, and learns from masks.
+    per_pixel: ClassVar[bool] = False
+    learns_headings: ClassVar[bool] = False
+
+    @property
+    def horizontal(self) -> bool:
+        """Whether all its boxes are horizontal."""
+        return False
+
+
+class RotatedSettings(Family):
     """The shape of the rotated detector. The defaults are the paper's network."""
+
+    learns_headings: ClassVar[bool] = True
 
     kind: Literal["rotated"] = "rotated"
     backbone: Architecture | OwnPart = "resnet50"
@@ -92,7 +107,7 @@ class RotatedSettings(Settings):
         return range(self.first_level, self.top_level + 1)
 
 
-class YoloSettings(Settings):
+class YoloSettings(Family):
     """YOLOv2. ``anchors`` are widths and heights in pixels; without any, training clusters five from its records."""
 
     kind: Literal["yolov2"]
@@ -101,9 +116,16 @@ class YoloSettings(Settings):
     anchors: Anchors = ()
     nms_iou: Overlap = 0.45
 
+    @property
+    def horizontal(self) -> bool:
+        return True
 
-class ScanSettings(Settings):
+
+class ScanSettings(Family):
     """The scanning network: the feature maps of its three 6 x 6 convolutions, and its dropout."""
+
+    per_pixel: ClassVar[bool] = True
+    nms_iou: ClassVar[float] = 1.0  # Its regions are never suppressed.
 
     kind: Literal["scan"]
     maps: tuple[Width, Width, Width] = (136, 272, 544)
@@ -122,7 +144,7 @@ NetworkSettings = Annotated[Rotated | Yolo | Scan, pydantic.Discriminator(kind_o
 
 
 class AugmentSettings(Settings):
-    """The ranges that each training sample's random view is drawn from."""
+    """The ranges that each training sample's random crop is drawn from."""
 
     crop: int | None = Field(default=None, ge=64)
     rotate: Share = 0.6
@@ -198,6 +220,6 @@ class Experiment(Settings):
 
     @pydantic.model_validator(mode="after")
     def _scanning_needs_tiles(self) -> Self:
-        if self.network.kind == "scan" and not (self.data.mode == "tile" and self.data.masks):
+        if self.network.per_pixel and not (self.data.mode == "tile" and self.data.masks):
             raise ValueError("the scanning network needs data.mode: tile and data.masks: true")
         return self

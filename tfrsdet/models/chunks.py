@@ -1,6 +1,6 @@
 """Loops over however many objects or priors a batch has, in pieces of fixed size.
 
-XLA needs fixed shapes but allows a varying number of turns, so nothing is capped and memory does not grow with a crowd.
+XLA needs fixed shapes but allows a loop of any length, so nothing is capped and memory does not grow with a crowd.
 """
 
 from collections.abc import Callable
@@ -24,13 +24,13 @@ def fold_objects(targets: Targets, state: State, update: Callable[[State, Target
     count = tf.shape(targets.labels)[1]
     used = tf.reduce_max(tf.where(targets.labels != PADDING, tf.range(count) + 1, 0))
 
-    def turn(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+    def iteration(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         indices = start + tf.range(OBJECTS_AT_ONCE)
         objects = Targets(*(tf.gather(field, tf.minimum(indices, count - 1), axis=1)[:, :, None] for field in targets))
         objects = objects._replace(labels=tf.where(indices[:, None] < count, objects.labels, PADDING))
         return start + OBJECTS_AT_ONCE, update(state, objects, indices)
 
-    result: State = tf.while_loop(lambda start, _: start < used, turn, (0, state), parallel_iterations=1)[1]
+    result: State = tf.while_loop(lambda start, _: start < used, iteration, (0, state), parallel_iterations=1)[1]
     return result
 
 
@@ -47,17 +47,17 @@ def fold_priors(
     """Calls ``update(state, places, real)`` for the priors marked in a [batch, priors] mask.
 
     ``places`` is [n, 2], each an (image, prior). The last piece is filled up with places whose ``real`` is 0, not 1.
-    Pieces grow with the ``cells`` of an image, because each turn may touch all of the batch's features.
+    Pieces grow with the ``cells`` of an image, because each iteration may touch all of the batch's features.
     """
     size = max(PRIORS_AT_ONCE, mask.shape[0] * cells // CELLS_PER_PRIOR)
     priors, flat = mask.shape[1], tf.reshape(mask, [-1])
     marked, count = marked_indices(flat, spare=size), tf.math.count_nonzero(flat, dtype=tf.int32)
 
-    def turn(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+    def iteration(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         wanted = start + tf.range(size)
         indices = tf.gather(marked, wanted)
         places = tf.stack([indices // priors, indices % priors], -1)
         return start + size, update(state, places, tf.cast(wanted < count, tf.float32))
 
-    result: State = tf.while_loop(lambda start, _: start < count, turn, (0, state), parallel_iterations=1)[1]
+    result: State = tf.while_loop(lambda start, _: start < count, iteration, (0, state), parallel_iterations=1)[1]
     return result

@@ -46,27 +46,27 @@ def long_side_first(boxes: tf.Tensor) -> tf.Tensor:
 def steady_squares(boxes: tf.Tensor, round_shape: tf.Tensor | bool) -> tf.Tensor:
     """[..., 5] boxes whose angles noise cannot flip: a near square's is in [-45, 45), and a round object's is 0."""
     x, y, w, h, angle = columns(boxes)
-    upright = (h >= ROUND_FROM * w) & round_shape
-    side, turn = tf.sqrt(w * h), tf.where(upright, 0.0, wrap_degrees(2 * angle) / 2)
+    horizontal = (h >= ROUND_FROM * w) & round_shape
+    side, turn = tf.sqrt(w * h), tf.where(horizontal, 0.0, wrap_degrees(2 * angle) / 2)
     squares = tf.stack([x, y, side * _SQUARE_LEAD, side / _SQUARE_LEAD, turn], -1)
-    return tf.where((upright | (h >= SQUARE_FROM * w))[..., None], squares, boxes)
+    return tf.where((horizontal | (h >= SQUARE_FROM * w))[..., None], squares, boxes)
 
 
-def upright_boxes(boxes: tf.Tensor) -> tf.Tensor:
-    """The enclosing upright boxes of [..., 5] boxes, as (cx, cy, width, height, 0)."""
-    return tf.concat([boxes[..., :2], upright_extents(boxes), tf.zeros_like(boxes[..., 4:])], -1)
+def horizontal_boxes(boxes: tf.Tensor) -> tf.Tensor:
+    """The enclosing horizontal boxes of [..., 5] boxes, as (cx, cy, width, height, 0)."""
+    return tf.concat([boxes[..., :2], horizontal_extents(boxes), tf.zeros_like(boxes[..., 4:])], -1)
 
 
-def upright_extents(boxes: tf.Tensor) -> tf.Tensor:
-    """[..., 5] -> [..., 2]: the width and height of each box's enclosing upright box."""
+def horizontal_extents(boxes: tf.Tensor) -> tf.Tensor:
+    """[..., 5] -> [..., 2]: the width and height of each box's enclosing horizontal box."""
     cos, sin = (tf.abs(value) for value in direction(boxes))
     w, h = boxes[..., 2], boxes[..., 3]
     return tf.stack([w * cos + h * sin, w * sin + h * cos], -1)
 
 
-def upright_iou(centres: tf.Tensor, extents: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
-    """The IoU of upright boxes, given as [..., 2] centres and extents, with the enclosing boxes of ``boxes``."""
-    others = upright_extents(boxes)
+def horizontal_iou(centres: tf.Tensor, extents: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+    """The IoU of horizontal boxes, given as [..., 2] centres and extents, with the enclosing boxes of ``boxes``."""
+    others = horizontal_extents(boxes)
 
     def shared(axis: int) -> tf.Tensor:
         first, second = extents[..., axis], others[..., axis]

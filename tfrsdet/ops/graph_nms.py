@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfrsdet.ops.frames import direction, to_frame, upright_extents
+from tfrsdet.ops.frames import direction, to_frame, horizontal_extents
 
 BLOCK = 256
 _TINY_AREA = 1e-30
@@ -74,7 +74,7 @@ def _chosen(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 def _conflicts(first: _Boxes, second: _Boxes, threshold: float) -> tf.Tensor:
     """[m, n]: 1 where two boxes of one group overlap by more than ``threshold``, and otherwise 0."""
-    reaches = upright_extents(first.boxes) / 2, upright_extents(second.boxes) / 2
+    reaches = horizontal_extents(first.boxes) / 2, horizontal_extents(second.boxes) / 2
     near = first.groups[:, None] == second.groups
     for axis in (0, 1):
         distance = tf.abs(first.boxes[:, axis : axis + 1] - second.boxes[:, axis])

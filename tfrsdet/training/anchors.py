@@ -1,4 +1,4 @@
-"""The second paper's YOLOAnchors: k-means on the sizes of upright boxes, with the distance 1 - IoU."""
+"""The second paper's YOLOAnchors: k-means on the sizes of horizontal boxes, with the distance 1 - IoU."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -23,20 +23,20 @@ class Clusters(NamedTuple):
     mean_iou: float
 
 
-def upright_sizes(polygons: Floats) -> Floats:
+def horizontal_sizes(polygons: Floats) -> Floats:
     """[n, 4, 2] corners -> [n, 2] widths and heights."""
     return np.asarray(np.ptp(polygons, 1))
 
 
 def source_sizes(source: Dataset, experiment: Experiment) -> Floats:
-    """The upright sizes of the training scenes' objects, at the scales that an experiment sees them."""
+    """The horizontal sizes of the training scenes' objects, at the scales that an experiment sees them."""
     sizes, data = [np.empty((0, 2))], experiment.data
     for scene in source.in_split(experiment.train.splits[0]).scenes:
         scales = data.scales
         if data.mode == "resize":
             with Raster(scene.image or Path(scene.name)) as raster:
                 scales = (data.size / max(raster.size),)
-        sizes += [upright_sizes(scene.polygons) * scale for scale in scales]
+        sizes += [horizontal_sizes(scene.polygons) * scale for scale in scales]
     return np.concatenate(sizes)
 
 

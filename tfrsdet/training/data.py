@@ -16,7 +16,7 @@ from data_tools.records.samples import Manifest
 from tfrsdet.config.settings import Experiment
 from tfrsdet.model_file import ModelInfo
 from tfrsdet.models.targets import PADDING
-from tfrsdet.training.anchors import upright_sizes
+from tfrsdet.training.anchors import horizontal_sizes
 
 
 class TrainingData:
@@ -39,9 +39,9 @@ class TrainingData:
         self.headings = self._with_fronts(manifest.headings if stated is None else stated, experiment)
 
     def _with_fronts(self, names: tuple[str, ...], experiment: Experiment) -> tuple[str, ...]:
-        if not names or (experiment.network.kind != "rotated" and experiment.data.headings is None):
+        if not names or (not experiment.network.learns_headings and experiment.data.headings is None):
             return ()
-        if experiment.network.kind != "rotated":
+        if not experiment.network.learns_headings:
             raise InputError(f"data.headings: only the rotated detector learns headings, not {experiment.network.kind}")
         if unknown := list(compress(names, labels_among(names, self.manifest.classes) < 0)):
             raise InputError(f"data.headings: {self.folder} has no class {some_of(unknown)}")
@@ -63,10 +63,10 @@ class TrainingData:
         return [labels[labels != PADDING] for labels in (self.renumbering[held] for held in self.index.labels)]
 
     def object_sizes(self) -> Floats:
-        """[n, 2]: the upright size of each object to learn, in the network's pixels."""
+        """[n, 2]: the horizontal size of each object to learn, in the network's pixels."""
         learnt = self.renumbering[np.concatenate(self.index.labels)] != PADDING
         scale = self.zoom * self.manifest.framing.size / self.manifest.longest_side
-        return upright_sizes(to_polygons(np.concatenate(self.index.boxes)[learnt])) * scale
+        return horizontal_sizes(to_polygons(np.concatenate(self.index.boxes)[learnt])) * scale
 
     def describe(self, experiment: Experiment, start: ModelInfo | None = None) -> ModelInfo:
         """What a model must know in order to see new scenes as it saw these, and which scenes it has seen."""
@@ -105,5 +105,5 @@ def _check(folder: Path, manifest: Manifest, experiment: Experiment) -> None:
     wanted = experiment.data.classes or ()
     if unknown := list(compress(wanted, labels_among(wanted, manifest.classes) < 0)):
         raise InputError(f"{folder}: lacks {some_of(unknown)} of the experiment's data.classes; convert with --exp")
-    if experiment.network.kind == "scan" and not manifest.masks:
+    if experiment.network.per_pixel and not manifest.masks:
         raise InputError(f"{folder}: has no masks, which the scanning network learns from; convert with --exp scan")

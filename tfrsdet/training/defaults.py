@@ -2,7 +2,7 @@
 
 import logging
 
-from tfrsdet.config.settings import Experiment, NetworkSettings, TrainSettings
+from tfrsdet.config.settings import Experiment, NetworkSettings, TrainSettings, YoloSettings
 from tfrsdet.model_file import Model
 from tfrsdet.training.anchors import YOLO_ANCHORS, cluster
 from tfrsdet.training.data import TrainingData
@@ -45,9 +45,9 @@ def _schedule(settings: TrainSettings, data: TrainingData, earlier: RunInfo | No
 
 def _network(network: NetworkSettings, data: TrainingData) -> NetworkSettings:
     """The network, with what the data decide."""
-    if network.kind == "rotated":
+    if network.learns_headings:
         return network.model_copy(update={"headings": bool(data.headings)})
-    if network.kind == "yolov2" and not network.anchors:
+    if isinstance(network, YoloSettings) and not network.anchors:
         clusters = cluster(data.object_sizes(), YOLO_ANCHORS)
         logger.info(f"Anchors from the records, with mean IoU {clusters.mean_iou:.3f}: {clusters.anchors.tolist()}")
         return network.model_copy(update={"anchors": tuple(map(tuple, clusters.anchors.tolist()))})

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -30,13 +30,15 @@ from tfrsdet.training.data import TrainingData
 from tfrsdet.training.defaults import resolve_defaults
 from tfrsdet.training.hardware import choose_hardware
 from tfrsdet.training.optimizer import learning_rate
-from tfrsdet.training.pipeline import batches, view_size
+from tfrsdet.training.pipeline import batches, crop_size
 from tfrsdet.training.replicas import Replicas, choose_strategy, is_chief, per_replica
 from tfrsdet.training.runs import RUN_VERSION, RunFolder, RunInfo
 from tfrsdet.training.step import Trainer
 
 SECONDS_BETWEEN_CHECKPOINTS = 300
 STEPS_BETWEEN_SUMMARIES = 20
+# The time left is told once both have passed.
+SECONDS_TO_TIME, STEPS_TO_TIME = 5, 3
 # float16 skips a few steps while it finds its loss scale; more than this is no overflow.
 MOST_SKIPPED_STEPS = 30
 
@@ -60,22 +62,6 @@ def train(experiment: Experiment, records: Path, manifest: Manifest, out: Path, 
     gc.collect()  # Keras's layers refer to each other, so only a collection gives their memory back to the device.
 
 
-def _explained(error: tf.errors.OpError, records: Path, folder: RunFolder) -> Exception | None:
-    """What the user can do about an error of TensorFlow's, if anything."""
-    if str(folder.logs) in error.message:
-        return OSError(f"{folder.logs}: cannot be written; is the disk full? The same command resumes")
-    if is_out_of_memory(error):
-        return InputError(
-            "out of memory: lower train.batch and raise train.accumulate to make up for it, or lower augment.crop; "
-            "for example, --set train.batch=1"
-        )
-    if isinstance(error, tf.errors.DataLossError):
-        return InputError(f"{records}: a record is damaged; delete the folder and convert again ({error.message})")
-    if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.DeadlineExceededError):
-        return InputError("another worker has stopped; start them all again to resume")
-    return None
-
-
 class _Run:
     """A trainer with its data and folder, restored to the last checkpoint if there is one."""
 
@@ -87,11 +73,12 @@ class _Run:
         start: Model | None,
         strategy: tf.distribute.Strategy | None,
     ) -> None:
-        self.settings = per_replica(experiment.train, strategy.num_replicas_in_sync if strategy else 1)
+        devices = strategy.num_replicas_in_sync if strategy else 1
+        self.settings = per_replica(experiment.train, devices)
         self.experiment = experiment.model_copy(update={"train": self.settings})
         self.data, self.folder, self.writes = data, folder, is_chief(strategy)
         self.info = data.describe(experiment, start.info if start else None)
-        self.hardware = choose_hardware(self.settings, strategy.num_replicas_in_sync if strategy else 1)
+        self.hardware = choose_hardware(self.settings, devices)
         keras.utils.set_random_seed(self.settings.seed)
         tf.random.set_seed(None)  # The pipeline derives its own seeds, and tf.data cannot mix them with a global one.
 
@@ -110,7 +97,27 @@ class _Run:
             self._restore()
         if self.replicas and not self.replicas.agree(fingerprint(self._model().digest(), self.experiment)):
             raise InputError("the workers differ: give each the same command and records, and one shared --out folder")
-        self.saved_at = time.monotonic()
+        self.saved_at, self.latest_loss = time.monotonic(), 0.0
+
+    def _initialise(self, network: Network, start: Model | None) -> None:
+        pretrained = self.settings.pretrained
+        if start:
+            copied = transfer(start, network, self.data.classes)
+            if not copied:
+                raise InputError("--from: none of the model's weights fits this experiment's network")
+            logger.info(f"Took {copied} of {len(network.weights)} weights from the starting model")
+        elif pretrained:
+            if isinstance(pretrained, str) and not network.backbones():
+                raise InputError("train.pretrained: such a file fits only a built-in backbone; this network has none")
+            for backbone in network.backbones():
+                load_imagenet(backbone, Path(pretrained) if isinstance(pretrained, str) else None)
+
+    def _restore(self) -> None:
+        try:
+            self.trainer.restore(read_arrays(self.folder.checkpoint)[0])
+        except (KeyError, ValueError):
+            path = self.folder.checkpoint
+            raise InputError(f"{path}: does not fit this experiment's network and optimizer") from None
 
     def finish(self) -> None:
         """Takes the remaining steps."""
@@ -118,10 +125,10 @@ class _Run:
         if first >= settings.steps:
             logger.info(f"{self.folder.path}: already at step {first}; raise --steps to go on")
         else:
-            size, samples = view_size(self.experiment, self.data.manifest), len(self.data.index.labels)
+            size, samples = crop_size(self.experiment, self.data.manifest), len(self.data.index.labels)
             logger.info(
                 f"{'Resuming' if first else 'Training'} on {self.hardware}: steps {first + 1} to {settings.steps}, "
-                f"each of {settings.batch * settings.accumulate} views of {size} px, "
+                f"each of {settings.batch * settings.accumulate} crops of {size} px, "
                 f"from {samples} samples of {' + '.join(settings.splits)}"
             )
         logs = tf.summary.create_file_writer(str(self.folder.logs)) if self.writes else tf.summary.create_noop_writer()
@@ -134,31 +141,19 @@ class _Run:
                 self._model().save(self.folder.model)
         logger.info(f"The model is in {self.folder.path}; its threshold is {self.info.min_score:g}")
 
-    def _initialise(self, network: Network, start: Model | None) -> None:
-        pretrained = self.settings.pretrained
-        if start:
-            copied = transfer(start, network, self.data.classes)
-            if not copied:
-                raise InputError("--from: none of the model's weights fits this experiment's network")
-            logger.info(f"Took {copied} of {len(network.weights)} weights from the starting model")
-        elif pretrained:
-            for backbone in network.backbones():
-                load_imagenet(backbone, Path(pretrained) if isinstance(pretrained, str) else None)
-
     def _take_steps(self, first: int) -> None:
         settings = self.settings
         stream = batches(self.data, self.experiment, first, self.replicas.share if self.replicas else None)
-        steps = progress(range(first + 1, settings.steps + 1), settings.steps, "step", first)
         # Reading a loss makes the host wait for the device, so they are read only now and then.
         unread: list[Losses] = []
         with _stop_requests() as stop:
-            for step in steps:
+            for step in _timed_steps(first + 1, settings.steps, lambda: self.latest_loss):
                 unread.append(self.trainer.step(*next(stream)))
                 last, stopping = step == settings.steps, stop.is_set()
                 overdue = time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
                 saving = self.writes and (last or overdue or stopping or step % settings.checkpoint_every == 0)
                 if saving or step == first + 1 or step % STEPS_BETWEEN_SUMMARIES == 0:
-                    steps.set_postfix(loss=self._report(unread, step), refresh=False)
+                    self.latest_loss = self._report(unread, step)
                     unread.clear()
                 if saving:
                     self._save()
@@ -216,13 +211,24 @@ class _Run:
         tf.summary.flush()
         self.saved_at = time.monotonic()
 
-    def _restore(self) -> None:
-        try:
-            self.trainer.restore(read_arrays(self.folder.checkpoint)[0])
-        except (KeyError, ValueError):
-            raise InputError(
-                f"{self.folder.checkpoint}: does not fit this experiment's network and optimizer"
-            ) from None
+
+def _timed_steps(first: int, last: int, loss: Callable[[], float]) -> Iterator[int]:
+    """The steps' numbers, with a progress bar and one early line on the time left.
+
+    The clock starts after the first step, which also traces and compiles the network.
+    """
+    yield first
+    start, told = time.monotonic(), False
+    bar = progress(range(first + 1, last + 1), last, "step", first)
+    for step in bar:
+        yield step
+        bar.set_postfix(loss=loss(), refresh=False)
+        seconds, taken = time.monotonic() - start, step - first
+        if not told and seconds >= SECONDS_TO_TIME and taken >= STEPS_TO_TIME:
+            left = bar.format_interval(seconds / taken * (last - step))
+            bar.clear()
+            logger.info(f"A step takes {seconds / taken:.2g} s, so about {left} is left, apart from validation")
+            told = True
 
 
 @contextmanager
@@ -236,3 +242,19 @@ def _stop_requests() -> Iterator[threading.Event]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _explained(error: tf.errors.OpError, records: Path, folder: RunFolder) -> Exception | None:
+    """What the user can do about an error of TensorFlow's, if anything."""
+    if str(folder.logs) in error.message:
+        return OSError(f"{folder.logs}: cannot be written; is the disk full? The same command resumes")
+    if is_out_of_memory(error):
+        return InputError(
+            "out of memory: lower train.batch and raise train.accumulate to make up for it, or lower augment.crop; "
+            "for example, --set train.batch=1"
+        )
+    if isinstance(error, tf.errors.DataLossError):
+        return InputError(f"{records}: a record is damaged; delete the folder and convert again ({error.message})")
+    if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.DeadlineExceededError):
+        return InputError("another worker has stopped; start them all again to resume")
+    return None

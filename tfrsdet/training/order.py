@@ -12,8 +12,8 @@ ANY_CLASS, NO_SAMPLE = -1, -1
 # Balanced batches give one place in so many to a sample that holds no object, if there are such.
 BACKGROUND_EVERY = 8
 MOST_CLOUD, MOST_HAZE = 0.7, 0.5
-# How many random numbers decide a pane's geometry and colours, and a view's sensor.
-PANE_DRAWS, SENSOR_DRAWS = 14, 12
+# How many random numbers decide the geometry and colours of a mosaic half, and the sensor of a crop.
+HALF_DRAWS, SENSOR_DRAWS = 14, 12
 
 
 class Pick(NamedTuple):
@@ -59,15 +59,15 @@ class Order:
 
 
 class Plan(NamedTuple):
-    """All the random choices of one view. Fields that start with [2] describe the two panes of a mosaic.
+    """All the random choices of one crop. Fields that start with [2] describe the two halves of a mosaic.
 
     Attributes:
-        samples: [2] indices; the second is ``NO_SAMPLE`` unless the view is a mosaic.
+        samples: [2] indices; the second is ``NO_SAMPLE`` unless the crop is a mosaic.
         labels: [2], the class that each was drawn for.
-        windows: [2, 4], the (left, top, right, bottom) of the view that each fills.
-        draws: [2, PANE_DRAWS] random numbers from 0 to 1.
+        windows: [2, 4], the (left, top, right, bottom) of the crop that each fills.
+        draws: [2, HALF_DRAWS] random numbers from 0 to 1.
         weather: (cloud cover, haze).
-        sensor: [SENSOR_DRAWS] random numbers, or zeros if the view stays as its own sensor saw it.
+        sensor: [SENSOR_DRAWS] random numbers, or zeros if the crop stays as its own sensor saw it.
     """
 
     samples: Any
@@ -79,8 +79,8 @@ class Plan(NamedTuple):
     seed: Any
 
 
-def plan_view(position: int, order: Order, size: int, mosaic: float, weather: float, sensor: float) -> Plan:
-    """The view at a position of the run. The last three arguments are the shares of views that get each effect."""
+def plan_crop(position: int, order: Order, size: int, mosaic: float, weather: float, sensor: float) -> Plan:
+    """The crop at a position of the run. The last three arguments are the shares of crops that get each effect."""
     seed = (order.seed, position)
     rng = np.random.default_rng(seed)
     picks, windows = [order[position], Pick(NO_SAMPLE, ANY_CLASS)], np.array([[0, 0, size, size]] * 2, np.float32)
@@ -88,7 +88,7 @@ def plan_view(position: int, order: Order, size: int, mosaic: float, weather: fl
         axis, picks[1] = rng.integers(2), order[int(rng.integers(2**31))]
         windows[0, 2 + axis] = windows[1, axis] = round(size * rng.uniform(0.3, 0.7))
     veil = rng.random(2) * (MOST_CLOUD, MOST_HAZE) * (rng.random() < weather)
-    draws = rng.random((2, PANE_DRAWS), np.float32)
+    draws = rng.random((2, HALF_DRAWS), np.float32)
     rendering = rng.random(SENSOR_DRAWS, np.float32) * (rng.random() < sensor)
     samples, labels = np.array(picks, np.int32).T
     return Plan(samples, labels, windows, draws, veil.astype(np.float32), rendering, seed)

@@ -15,21 +15,22 @@ from data_tools.records import reader as records
 from data_tools.records.samples import Manifest
 from tfrsdet.config.settings import Experiment
 from tfrsdet.models.targets import IGNORED, PADDING, Targets, Truth
-from tfrsdet.training.augment import Picture, augment, draw_view
+from tfrsdet.training.augment import Picture, augment, draw_crop
 from tfrsdet.training.data import TrainingData
-from tfrsdet.training.order import NO_SAMPLE, Order, Plan, plan_view
+from tfrsdet.training.order import NO_SAMPLE, Order, Plan, plan_crop
 from tfrsdet.training.sensors import resensed
 from tfrsdet.training.weather import overcast
 
-VIEWS_PLANNED_AT_ONCE = 4096
+CROPS_PLANNED_AT_ONCE = 4096
 
 # Object counts are padded to few sizes, because XLA compiles the step once for each. Padding costs almost nothing.
 _BUCKETS = tuple(64 * 8**power for power in range(6))
 
-Pane = tuple[tf.Tensor, Truth]
+# [size, size, channels] pixels and their labels: a whole crop, or one half of a mosaic.
+Labelled = tuple[tf.Tensor, Truth]
 
 
-def view_size(experiment: Experiment, manifest: Manifest) -> int:
+def crop_size(experiment: Experiment, manifest: Manifest) -> int:
     """The side of the square images that the network is trained on."""
     whole = manifest.framing.size if manifest.framing.mode == "tile" else experiment.data.size
     return min(experiment.augment.crop or whole, whole)
@@ -43,17 +44,17 @@ def batches(
     ``share`` picks those of each step's batches that one process of several is to get.
     """
     train, manifest = experiment.train, data.manifest
-    size, side, masks = view_size(experiment, manifest), manifest.longest_side, experiment.network.kind == "scan"
+    size, side, masks = crop_size(experiment, manifest), manifest.longest_side, experiment.network.per_pixel
     share = share or range(train.accumulate)
     order = Order(data.labels(), train.balance, train.seed)
 
     # Compiled, the warp is several times faster on a CPU; hence the padding of images and objects to fixed shapes.
-    # The two stay apart, or XLA works some of the view out again for every pixel.
+    # The two stay apart, or XLA works some of the crop out again for every pixel.
     choose, render, resense = (
-        tf.function(function, jit_compile=True, autograph=False) for function in (draw_view, augment, resensed)
+        tf.function(function, jit_compile=True, autograph=False) for function in (draw_crop, augment, resensed)
     )
 
-    def pane(plan: Plan, number: int) -> Pane:
+    def mosaic_half(plan: Plan, number: int) -> Labelled:
         record = records.parse(data.index.read(plan.samples[number]))
         height, width = tf.shape(record.image)[0], tf.shape(record.image)[1]
         margins = [[0, side - height], [0, side - width], [0, 0]]
@@ -71,21 +72,29 @@ def batches(
         pixels, moved = render(picture, choose(picture, *common, plan.labels[number]), *common)
         return pixels, Truth(moved, labelled)
 
+    def under_weather(image: tf.Tensor, plan: Plan) -> tf.Tensor:
+        cover, haze = tf.unstack(plan.weather)
+        veiled = tf.cond(cover + haze > 0, lambda: overcast(image, cover, haze, plan.seed), lambda: image)
+        return tf.ensure_shape(veiled, image.shape)
+
     def as_other_sensor(image: tf.Tensor, plan: Plan) -> tf.Tensor:
-        return resense(image, plan.sensor, tf.random.stateless_normal([size, size, 1], plan.seed))
+        def rendered() -> tf.Tensor:
+            return resense(image, plan.sensor, tf.random.stateless_normal([size, size, 1], plan.seed))
+
+        return tf.cond(tf.reduce_any(plan.sensor > 0), rendered, lambda: image)
 
     @tf.function(autograph=False)
     def prepare(plan: Plan) -> Any:
-        first = pane(plan, 0)
-        view, (targets, labelled) = tf.cond(
-            plan.samples[1] == NO_SAMPLE, lambda: first, lambda: joined(first, pane(plan, 1))
-        )
-        image, (cover, haze) = view[..., :3], tf.unstack(plan.weather)
-        veiled = tf.cond(cover + haze > 0, lambda: overcast(image, cover, haze, plan.seed), lambda: image)
-        veiled = tf.ensure_shape(veiled, [size, size, 3])
-        image = tf.cond(tf.reduce_any(plan.sensor > 0), lambda: as_other_sensor(veiled, plan), lambda: veiled)
+        effects = experiment.augment  # One that is off is not even traced.
+        crop, (targets, labelled) = first = mosaic_half(plan, 0)
+        if effects.mosaic:
+            is_mosaic = plan.samples[1] != NO_SAMPLE
+            crop, (targets, labelled) = tf.cond(is_mosaic, lambda: joined(first, mosaic_half(plan, 1)), lambda: first)
+        image = tf.ensure_shape(crop[..., :3], [size, size, 3])
+        image = under_weather(image, plan) if effects.weather else image
+        image = as_other_sensor(image, plan) if effects.sensor else image
         present = Targets(*(field[targets.labels != PADDING] for field in targets))
-        return image, Truth(view[..., 3] if masks else pad_to_bucket(present), labelled)
+        return image, Truth(crop[..., 3] if masks else pad_to_bucket(present), labelled)
 
     def stacked(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
         if masks:
@@ -98,14 +107,14 @@ def batches(
 
     # Plans are made a stretch at a time, because tf.data can deadlock on closing if it calls back into Python.
     shares = experiment.augment.mosaic, experiment.augment.weather, experiment.augment.sensor
-    steps = math.ceil(VIEWS_PLANNED_AT_ONCE / (train.batch * len(share)))
+    steps = math.ceil(CROPS_PLANNED_AT_ONCE / (train.batch * len(share)))
     for first in itertools.count(first_step, steps):
         numbers = np.add.outer(np.arange(first, first + steps) * train.accumulate, share)
         positions = np.add.outer(numbers * train.batch, np.arange(train.batch)).ravel().tolist()
-        plans = zip(*(plan_view(position, order, size, *shares) for position in positions), strict=True)
+        plans = zip(*(plan_crop(position, order, size, *shares) for position in positions), strict=True)
         chosen = tf.data.Dataset.from_tensor_slices(Plan(*map(np.array, plans)))
-        views = chosen.map(prepare, core_count(), deterministic=True)
-        yield from stacked(stacked(views, train.batch), len(share)).prefetch(2).with_options(options)
+        crops = chosen.map(prepare, core_count(), deterministic=True)
+        yield from stacked(stacked(crops, train.batch), len(share)).prefetch(2).with_options(options)
 
 
 def pad_to_bucket(targets: Targets) -> Targets:
@@ -116,8 +125,8 @@ def pad_to_bucket(targets: Targets) -> Targets:
     return Targets(boxes, tf.pad(targets.labels, [[0, missing]], constant_values=PADDING), headings)
 
 
-def joined(first: Pane, second: Pane) -> Pane:
-    """Two panes as one view; each is black outside its window. A class counts as labelled only if it is in both."""
+def joined(first: Labelled, second: Labelled) -> Labelled:
+    """Two mosaic halves, each black outside its window, as one. A class counts as labelled only if it is in both."""
     (pixels, (targets, labelled)), (more_pixels, (more_targets, more_labelled)) = first, second
     together = Targets(*(tf.concat(pair, 0) for pair in zip(targets, more_targets, strict=True)))
     return pixels + more_pixels, Truth(together, labelled & more_labelled)

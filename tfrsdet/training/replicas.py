@@ -20,22 +20,22 @@ from tfrsdet.training.gradients import accumulate
 
 def choose_strategy(settings: TrainSettings) -> tf.distribute.Strategy | None:
     """The cluster that ``TF_CONFIG`` describes, or as many local devices as can share a step evenly; None for one."""
-    views = settings.batch * settings.accumulate
+    crops = settings.batch * settings.accumulate
     if os.environ.get("TF_CONFIG"):
         try:
             strategy = tf.distribute.MultiWorkerMirroredStrategy()
         except (ValueError, AttributeError, TypeError, tf.errors.OpError) as error:
             raise InputError(f"TF_CONFIG: cannot start this worker ({error})") from None
-        if views % (count := strategy.num_replicas_in_sync):
-            raise InputError(f"{count} devices cannot share {views} views a step evenly; change train.batch")
+        if crops % (count := strategy.num_replicas_in_sync):
+            raise InputError(f"{count} devices cannot share {crops} crops a step evenly; change train.batch")
         return strategy
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    count = max(count for count in range(1, len(devices) + 1) if views % count == 0)
+    count = max(count for count in range(1, len(devices) + 1) if crops % count == 0)
     return tf.distribute.MirroredStrategy([device.name for device in devices[:count]]) if count > 1 else None
 
 
 def per_replica(settings: TrainSettings, devices: int) -> TrainSettings:
-    """The same views a step, in batches that are split no further than it takes for every device to get as many."""
+    """The same crops a step, in batches that are split no further than it takes for every device to get as many."""
     pieces = devices // math.gcd(settings.accumulate, devices)
     return settings.model_copy(update={"batch": settings.batch // pieces, "accumulate": settings.accumulate * pieces})
 

@@ -1,4 +1,4 @@
-"""Renders a view as another sensor would deliver it: coarser, noisier, stretched band by band, or panchromatic."""
+"""Renders a crop as another sensor would deliver it: coarser, noisier, stretched band by band, or panchromatic."""
 
 import tensorflow as tf
 
@@ -13,7 +13,7 @@ _BLUR_REACH = 4
 
 
 def resensed(image: tf.Tensor, draws: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-    """A [size, size, 3] uint8 view, by [12] random numbers from 0 to 1 and [size, size, 1] standard normal noise."""
+    """A [size, size, 3] uint8 crop, by [12] random numbers from 0 to 1 and [size, size, 1] standard normal noise."""
     blur, grain, grey, gamma, black, white = tf.unstack(draws[:6])
     black_tints, white_tints = draws[6:9], draws[9:]
     pixels = tf.cast(image, tf.float32)

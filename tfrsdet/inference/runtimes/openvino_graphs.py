@@ -18,6 +18,7 @@ import platformdirs
 
 from data_tools.files.writing import fingerprint, write_bytes
 from data_tools.startup import start_tensorflow
+from tfrsdet.config.own_parts import own_parts_of
 from tfrsdet.model_file import Model, load_model, shipped_models
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing it would otherwise report to Intel.
@@ -63,6 +64,8 @@ def cached_path(model: Model, step: int = 1) -> Path:
 
 
 def _graph(model: Model, step: int) -> openvino.Model:
+    if own_parts_of(model.info.network):  # The user's code can change while its name and its weights' shapes do not.
+        return _unpacked(_converted(model, step))
     cached = cached_path(model, step)
     for path in (shipped_path(model, step), cached):
         with suppress(OSError, RuntimeError, KeyError, zipfile.BadZipFile, zlib.error):  # Not there, or damaged.

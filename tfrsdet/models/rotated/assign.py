@@ -10,7 +10,7 @@ from tfrsdet.models.rotated.outputs import Outputs
 from tfrsdet.models.targets import IGNORED, PADDING, Targets
 from tfrsdet.ops.coding import Priors, decode_boxes, regressed_angles
 from tfrsdet.ops.csl import peak_angles
-from tfrsdet.ops.frames import probiou, upright_iou
+from tfrsdet.ops.frames import horizontal_iou, probiou
 
 POSITIVE_IOU, NEGATIVE_IOU = 0.5, 0.4
 
@@ -54,7 +54,7 @@ def assign_anchors(priors: Priors, targets: Targets, shape: tf.TensorShape) -> A
     """
 
     def update(best: _Best, objects: Targets, indices: tf.Tensor) -> _Best:
-        overlap = upright_iou(priors.centres, priors.units, objects.boxes)
+        overlap = horizontal_iou(priors.centres, priors.units, objects.boxes)
         overlap = tf.where(objects.labels != PADDING, overlap, 0.0)
         # Every anchor that holds a small object has the same IoU with it; the nearest of them is its best.
         distance = sum(tf.abs(priors.centres[:, axis] - objects.boxes[..., axis]) for axis in (0, 1))
@@ -128,8 +128,8 @@ def _covered_cells(outputs: Outputs, targets: Targets) -> tuple[tf.Tensor, ...]:
 
 def _angles_at(mask: tf.Tensor, outputs: Outputs) -> tf.Tensor:
     def update(angles: tf.Tensor, places: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
-        answers = outputs.angles.at(places[:, 0], places[:, 1])
-        degrees = peak_angles(answers) if answers.shape[1] > 1 else regressed_angles(answers)
+        angle_outputs = outputs.angles.at(places[:, 0], places[:, 1])
+        degrees = peak_angles(angle_outputs) if angle_outputs.shape[1] > 1 else regressed_angles(angle_outputs)
         return tf.tensor_scatter_nd_add(angles, places, degrees * real)
 
     return fold_priors(mask, mask.shape[1], tf.zeros(mask.shape), update)

@@ -8,11 +8,11 @@ import tensorflow as tf
 from tfrsdet.models.chunks import marked_indices
 from tfrsdet.models.targets import PADDING, Targets
 from tfrsdet.ops.coding import Pyramid
-from tfrsdet.ops.frames import to_frame, upright_extents
+from tfrsdet.ops.frames import horizontal_extents, to_frame
 
 # A box is widened to this, so that the smallest object still holds a cell at stride 8.
 MIN_HALF_SIDE = 8.0
-# Each turn of the loop takes this share of the batch's number of cells, in pairs.
+# Each iteration of the loop takes this share of the batch's number of cells, in pairs.
 PAIRS_PER_CELL = 0.5
 
 State = TypeVar("State")
@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
         boxes: [n, 5], its box.
         labels: Its label.
         cells: The cell's index within the whole batch.
-        inside: Whether the cell's centre lies in the widened box. It is False where a turn is only filled up.
+        inside: Whether the cell's centre lies in the widened box. It is False for a pair that is only padding.
         first: Where, among these pairs, the object's begin.
         last: Where they end.
     """
@@ -45,8 +45,8 @@ def fold_cells(
 ) -> State:
     """Calls ``update(state, pairs)`` until every object that is not padding has met every cell inside it.
 
-    On each level, an object is paired with the block of cells under its upright bounds. A turn takes as many whole
-    objects as fit a fixed number of pairs. That is at least an image's number of cells, so any object fits.
+    On each level, an object is paired with the block of cells under its horizontal bounds. Each pass takes as many
+    whole objects as fit a fixed number of pairs. That is at least an image's number of cells, so any object fits.
 
     Args:
         shape: [batch, cells].
@@ -63,7 +63,7 @@ def fold_cells(
     counts = tf.reduce_sum(block_sizes, 1)
     ends, present = tf.cumsum(counts), marked_indices(counts > 0, spare=1)
 
-    def turn(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+    def iteration(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         stop = tf.reduce_max(tf.where(ends <= start + size, ends, 0))
         ending = tf.where((counts > 0) & (ends > start) & (ends < start + size), ends - start, -1)
         earlier = tf.math.count_nonzero((counts > 0) & (ends <= start), dtype=tf.int32)
@@ -88,13 +88,13 @@ def fold_cells(
         pairs = Pairs(owners % objects, tf.gather(boxes, owners), tf.gather(labels, owners), cells, inside, first, last)
         return stop, update(state, pairs)
 
-    result: State = tf.while_loop(lambda start, _: start < ends[-1], turn, (0, state), parallel_iterations=1)[1]
+    result: State = tf.while_loop(lambda start, _: start < ends[-1], iteration, (0, state), parallel_iterations=1)[1]
     return result
 
 
 def _blocks(boxes: tf.Tensor, pyramid: Pyramid) -> tuple[tf.Tensor, tf.Tensor]:
-    """[n, levels, 2] each: the first (column, row) of the cells within each box's upright bounds, and their number."""
-    reach = upright_extents(boxes) / 2 + 0.01  # Rounding must not lose a cell on the very edge.
+    """[n, levels, 2] each: the first (column, row) of the cells under each box's horizontal bounds, and their count."""
+    reach = horizontal_extents(boxes) / 2 + 0.01  # Rounding must not lose a cell on the very edge.
     low, high = ((boxes[:, :2] + sign * reach)[:, None] / pyramid.strides[:, None] - 0.5 for sign in (-1, 1))
     limits = tf.cast(pyramid.grids[:, ::-1], tf.float32)
     start, stop = (

@@ -7,7 +7,7 @@ from tfrsdet.models.chunks import fold_objects
 from tfrsdet.models.targets import PADDING, Losses, Targets, Truth
 from tfrsdet.models.yolov2.outputs import STRIDE, RegionOutputs
 from tfrsdet.ops.coding import encode_boxes
-from tfrsdet.ops.frames import upright_boxes, upright_iou
+from tfrsdet.ops.frames import horizontal_boxes, horizontal_iou
 
 OBJECT_SCALE = 5.0
 SPARED_ABOVE = 0.6
@@ -21,7 +21,7 @@ def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSetting
     cross-entropy, whose gradient is the plain difference that Darknet passes back.
     """
     targets = truth.targets
-    truths, present = upright_boxes(targets.boxes), tf.cast(targets.labels >= 0, tf.float32)
+    truths, present = horizontal_boxes(targets.boxes), tf.cast(targets.labels >= 0, tf.float32)
     priors = _responsible(truths, outputs.grid, tf.constant(settings.anchors))
     predicted, objectness = tf.stop_gradient(outputs.boxes()), outputs.object_logits
 
@@ -29,7 +29,7 @@ def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSetting
         return tf.gather(values, priors, batch_dims=1)
 
     def best_overlap(best: tf.Tensor, objects: Targets, _: tf.Tensor) -> tf.Tensor:
-        overlap = upright_iou(predicted[:, None, :, :2], predicted[:, None, :, 2:4], objects.boxes)
+        overlap = horizontal_iou(predicted[:, None, :, :2], predicted[:, None, :, 2:4], objects.boxes)
         overlap = tf.reduce_max(tf.where(objects.labels != PADDING, overlap, 0.0), 1)
         return tf.ensure_shape(tf.maximum(best, overlap), best.shape)
 
@@ -41,7 +41,7 @@ def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSetting
     claimed = tf.stop_gradient(tf.nn.softmax(outputs.class_logits))
     empty *= tf.reduce_sum(tf.where(truth.labelled[:, None], claimed, 0.0), -1)
 
-    overlap = upright_iou(own(predicted)[..., :2], own(predicted)[..., 2:4], truths)
+    overlap = horizontal_iou(own(predicted)[..., :2], own(predicted)[..., 2:4], truths)
     classes = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets.labels, 0), own(outputs.class_logits))
     share = tf.minimum(truths[..., 2] * truths[..., 3] / tf.cast(tf.reduce_prod(outputs.grid * STRIDE), tf.float32), 1)
     errors = tf.reduce_sum((own(outputs.offsets) - encode_boxes(truths, outputs.priors.take(priors))) ** 2, -1)
@@ -55,5 +55,5 @@ def region_objective(outputs: RegionOutputs, truth: Truth, settings: YoloSetting
 def _responsible(truths: tf.Tensor, grid: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
     """[batch, objects]: the index of each object's prior."""
     column, row = (tf.clip_by_value(tf.cast(truths[..., a] / STRIDE, tf.int32), 0, grid[1 - a] - 1) for a in (0, 1))
-    anchor = tf.argmax(upright_iou(truths[..., None, :2], anchors, truths[..., None, :]), -1, tf.int32)
+    anchor = tf.argmax(horizontal_iou(truths[..., None, :2], anchors, truths[..., None, :]), -1, tf.int32)
     return (row * grid[1] + column) * anchors.shape[0] + anchor
