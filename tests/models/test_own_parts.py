@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -62,11 +63,12 @@ def test_the_eca_example(tmp_path, monkeypatch, command):
     eca, detector = names["ECA"], names["detector"]
     assert names["scores"].images == 1
     assert list(Path("found").glob("*.json"))
-    assert [value.shape for path, value in detector.model.weights.items() if "attention" in path] == [(3, 1, 1)] * len(
-        detector.network.attention
-    )
+    assert detector.model.weights["detector/attention3/0_kernel"].shape == (3, 1, 1)
     assert not any("selection" in path for path in detector.model.weights)
-    assert [type(each.layer) for each in tfrsdet.load("savedmodel", parts=names["parts"]).network.attention][0] is eca
+    session = onnxruntime.InferenceSession("eca.onnx")
+    assert session.run(["count"], {"images": IMAGES})[0].shape == (1,)
+    plain, converted = (tfrsdet.load("run", name, names["parts"]) for name in ("tensorflow", "openvino-float32"))
+    np.testing.assert_allclose(converted.predict(IMAGES[0], 0).scores[:5], plain.predict(IMAGES[0], 0).scores[:5], 1e-3)
 
     assert 'parts={"attention": ECA}' in command("predict", "my-data/val", "--model", "run", "--out", "other").err
     with pytest.raises(tfrsdet.InputError, match="the attention ECA, not Laterals"):

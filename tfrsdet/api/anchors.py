@@ -77,7 +77,7 @@ def anchors(
     """
     name = os.fspath(exp)
     experiment = load_experiment(name)
-    if experiment.network.kind == "scan":
+    if experiment.network.per_pixel:
         raise InputError(f"{name}: the scanning network has no anchors")
     if out and Path(out).suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"--out {out}: name a .yaml file")

@@ -25,6 +25,7 @@ from tfrsdet.api.arguments import (
     paths_of,
 )
 from tfrsdet.api.datasets import read_dataset, read_options, scenes_to_score
+from tfrsdet.config.own_parts import Parts
 from tfrsdet.evaluation.mistakes import Mistakes, find_mistakes, pixel_rates
 from tfrsdet.evaluation.renaming import renamed_thresholds
 from tfrsdet.evaluation.results import Results
@@ -73,6 +74,7 @@ def evaluate(
     sources: Paths,
     *,
     model: "PathLike | tfrsdet.Detector | None" = None,
+    parts: Parts | None = None,
     detections: PathLike | None = None,
     split: str | None = None,
     report: PathLike | None = None,
@@ -103,6 +105,7 @@ def evaluate(
     Args:
         sources: One labelled data set or several.
         model: A shipped model's name, a run, a model file, a SavedModel, or a detector, which keeps its own runtime.
+        parts: The classes of your own backbone, fusion or attention, if the model was trained with any.
         detections: Instead of a model, a file or folder of results: DOTA's Task 1 files, our JSON, map layers, or
             YOLO's or COCO's results. ``rename`` and ``ignore`` apply to these, or to the model's classes, too.
         split: ``train``, ``val``, ``trainval`` or ``test``. The default is ``val``, or the only split. Of data that
@@ -118,7 +121,7 @@ def evaluate(
         raise InputError("give either model or detections")
     if report:
         ledger.check([Path(report)])
-    detector = tfrsdet.load(model, runtime) if isinstance(model, str | os.PathLike) else model
+    detector = tfrsdet.load(model, runtime, parts) if isinstance(model, str | os.PathLike) else model
     options = read_options(format, images, labels, level, class_field, area, rename, ignore)
     # The names of classes are checked and changed below, once the detections' classes are known too.
     dataset = read_dataset(sources, dataclasses.replace(options, rename=(), ignore=()), None)

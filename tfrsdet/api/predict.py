@@ -26,6 +26,7 @@ from tfrsdet.api.arguments import (
     names_of,
     paths_of,
 )
+from tfrsdet.config.own_parts import Parts
 from tfrsdet.inference.batch import Query, predict_scenes
 from tfrsdet.inference.runtimes.selection import RuntimeName
 from tfrsdet.inference.scaling import PredictOptions
@@ -62,6 +63,7 @@ def predict(
     *,
     out: PathLike,
     model: PathLike = "aerial",
+    parts: Parts | None = None,
     format: Names | None = None,
     min_score: Share | None = None,
     classes: Names | None = None,
@@ -87,6 +89,7 @@ def predict(
         images: Images, folders of images, or URLs.
         out: A folder, which gets files for each scene; or one ``.gpkg``, ``.geojson`` or ``.csv`` file for them all.
         model: A shipped model's name, a run, a model file or a SavedModel.
+        parts: The classes of your own backbone, fusion or attention, if the model was trained with any.
         format: A folder's formats, such as ``["gpkg", "csv"]``. The default is ``json`` and ``picture``, and
             ``geojson`` for a georeferenced scene.
         min_score: The lowest score to keep. The default is the model's threshold for each class, but 0.01 in DOTA's
@@ -117,8 +120,8 @@ def predict(
         tile=tile, overlap=overlap, scale=scale, bands=bands, flips=flips, zooms=zooms, step=step
     )
     gpus = usable_gpus() if runtime in ("auto", "tensorflow") and not scheduler else []
-    pool = Workers(workers or len(gpus) or 1, scheduler, tuple(gpus))
+    pool = Workers(workers or (1 if parts else len(gpus) or 1), scheduler, tuple(gpus))
     area, count_by = (None if polygons is None else Zones.read(polygons) for polygons in (area, count_by))
     query = Query(min_score, formats or None, classes, area, count_by, mosaic)
-    outcome = predict_scenes(find_images(paths_of(images)), model, runtime, Path(out), options, pool, query)
+    outcome = predict_scenes(find_images(paths_of(images)), model, runtime, Path(out), options, pool, query, parts)
     return Predictions(Path(out).absolute(), *outcome)

@@ -62,7 +62,7 @@ def _check(model: Model, out: Path, suffix: str, size: tuple[int, int] | None) -
         raise InputError(f"{out}: takes images of any size; --size is only for .tflite")
     if suffix and out.exists():
         raise InputError(f"{out}: exists already; remove it, or choose another --out")
-    if suffix in (".onnx", ".tflite") and model.info.network.kind == "scan":
+    if suffix in (".onnx", ".tflite") and model.info.network.per_pixel:
         raise InputError(
             f"{out}: a scanning model cannot be written as {suffix}, because the ops that join its pixels into "
             "regions do not convert; give a folder as --out, for a SavedModel"

@@ -27,7 +27,7 @@ def serving_module(model: Model, images: tf.TensorSpec = IMAGES, fewest_rows: in
 
 def serve(network: Network, info: ModelInfo, images: tf.Tensor, fewest_rows: int = 0) -> dict[str, tf.Tensor]:
     """uint8 images of any size -> each one's boxes, scores, labels and any headings, best first, and their count."""
-    if info.network.kind == "scan":
+    if info.network.per_pixel:
         return _serve_scan(network, info, images)
     batch, scale = tf.shape(images)[0], tf.constant(1.0)
     if info.framing.mode == "resize":

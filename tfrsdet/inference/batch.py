@@ -20,6 +20,7 @@ from data_tools.parallel import Workers
 from data_tools.raster.ground import overlapping
 from data_tools.results import counts, one_layer, tasks
 from data_tools.results.outputs import CLASSES_FILE, COUNTS_FILE, PIXEL_FORMATS, TASK_FORMATS
+from tfrsdet.config.own_parts import Parts
 from tfrsdet.inference import results_of_0_3
 from tfrsdet.inference.mosaic import once_each
 from tfrsdet.inference.output_folder import RESULTS_VERSION, FinishedScene, OutputFolder, paths_to_name
@@ -65,9 +66,10 @@ def predict_scenes(
     search: PredictOptions,
     workers: Workers,
     query: Query,
+    parts: Parts | None = None,
 ) -> Outcome:
     """Writes and returns every readable scene's results. It then fails if there was any other scene."""
-    path, model, is_layer = locate_model(model_name), load_model(model_name), one_layer.is_layer(out)
+    path, model, is_layer = locate_model(model_name), load_model(model_name, parts), one_layer.is_layer(out)
     info, digest = model.info, model.digest()
     search.tiling(info)
     _check(query, info, out, is_layer)
@@ -78,8 +80,10 @@ def predict_scenes(
     counts_file = out.with_suffix(f".{COUNTS_FILE}") if is_layer else out / COUNTS_FILE
     ledger.check([out] * is_layer + [counts_file] * bool(query.count_by))
     formats, area = () if is_layer else query.formats, query.area.digest if query.area else None
-    scans = info.network.kind == "scan"
-    request = Request(path, digest, runtime, search, query.min_score, formats, work, scans, classes, area, query.mosaic)
+    scans = info.network.per_pixel
+    request = Request(
+        path, digest, runtime, search, query.min_score, formats, work, scans, classes, area, query.mosaic, parts
+    )
     sites, failures = _survey(images, info, search, query, out, is_layer)
 
     with holding(work, "predicting", wait=True):
@@ -110,7 +114,7 @@ def predict_scenes(
 
 
 def _check(query: Query, info: ModelInfo, out: Path, is_layer: bool) -> None:
-    if info.network.kind != "scan" and set(query.formats or ()) & set(PIXEL_FORMATS):
+    if not info.network.per_pixel and set(query.formats or ()) & set(PIXEL_FORMATS):
         raise InputError(
             f"--format {' and '.join(PIXEL_FORMATS)} are maps of classes, which only the scanning network makes"
         )

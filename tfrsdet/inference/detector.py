@@ -167,7 +167,7 @@ class Detector:
 
         Small files are searched in threads, so that one is read or written while the network has another.
         """
-        threaded = self.runtime != "tensorflow" and self.info.network.kind != "scan"
+        threaded = self.runtime != "tensorflow" and not self.info.network.per_pixel
         is_small = [threaded and _is_small_file(image_of(job)) for job in jobs]
         if sum(is_small) > 1:
             threads = Workers(min(core_count() + 1, MOST_THREADS), threads=True)

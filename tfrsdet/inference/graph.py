@@ -21,7 +21,7 @@ def candidates(network: Network, info: ModelInfo, images: tf.Tensor, min_score: 
 
 def answer(network: Network, info: ModelInfo, step: int, images: tf.Tensor, min_score: tf.Tensor) -> list[tf.Tensor]:
     """The fields of ``Candidates``, or the scanning network's scores at every ``step``-th pixel."""
-    if info.network.kind == "scan":
+    if info.network.per_pixel:
         return [network.scan(images, step)]
     return list(candidates(network, info, images, min_score))
 

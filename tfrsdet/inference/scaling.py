@@ -67,7 +67,7 @@ class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_
         if info.predict.overlap is not None and tile == own_tile:
             usual = info.predict.overlap
         overlap = usual if self.overlap is None else self.overlap
-        if info.network.kind == "scan":
+        if info.network.per_pixel:
             overlap = 2 * SCAN_MARGIN  # Just enough for every pixel to have its whole window in some tile.
             if self.flips or len(self.zooms or ()) > 1:
                 raise InputError("the scanning network takes neither flips nor several zooms")
@@ -79,7 +79,7 @@ class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_
 
     def reduced(self, info: ModelInfo) -> float | None:
         """The zoom of a copy in which to look for large objects, if there is to be one."""
-        return None if self.zooms or info.network.kind == "scan" else info.predict.reduced
+        return None if self.zooms or info.network.per_pixel else info.predict.reduced
 
     def all_zooms(self, info: ModelInfo) -> tuple[float, ...]:
         """Every multiple of the scale to look at. A reduced copy comes last."""

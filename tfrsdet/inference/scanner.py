@@ -80,4 +80,4 @@ class ScanningDetector(Detector):
 
 def detector_of(model: Model, runtime: RuntimeName = "auto") -> Detector:
     """The detector that suits a model."""
-    return (ScanningDetector if model.info.network.kind == "scan" else Detector)(model, runtime)
+    return (ScanningDetector if model.info.network.per_pixel else Detector)(model, runtime)

@@ -17,6 +17,7 @@ from data_tools.results.outputs import (
     SceneFormat,
     SearchedScene,
 )
+from tfrsdet.config.own_parts import Parts
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.mosaic import search_amid_neighbours
 from tfrsdet.inference.output_folder import FinishedScene, scene_results
@@ -49,6 +50,7 @@ class Request:
     classes: tuple[str, ...] | None = None
     area: str | None = None
     mosaic: bool = False
+    parts: Parts | None = None
 
     @property
     def settings(self) -> str:
@@ -177,7 +179,7 @@ def detector_for(request: Request) -> Detector:
     """A worker loads the model for its first scene."""
     if detector := _LATEST.get((request.digest, request.runtime)):
         return detector
-    model = load_model(request.model)
+    model = load_model(request.model, request.parts)
     if model.digest() != request.digest:
         raise InputError(f"{request.model}: changed while it was in use; predict with a copy of a model in training")
     return remember(model, request.digest, request.runtime)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfrsdet.ops.frames import direction, to_frame, horizontal_extents
+from tfrsdet.ops.frames import direction, horizontal_extents, to_frame
 
 BLOCK = 256
 _TINY_AREA = 1e-30

@@ -48,7 +48,7 @@ def compare(
         beside: Other models to score in the same way, by name.
     """
     experiment = base.experiment()
-    if experiment.network.kind == "scan":
+    if experiment.network.per_pixel:
         raise InputError(f"{base.name}: mixed mode is for YOLOv2 and the rotated detector")
     base.refuse_overrides(["train.accumulate", "train.balance"])
     classes = experiment.data.classes or read_manifest(base.records).classes

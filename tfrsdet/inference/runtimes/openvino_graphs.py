@@ -33,6 +33,8 @@ GRAPH_VERSION = 2
 _SHIPPED = Path(str(resources.files("tfrsdet") / "weights"))
 _PARTS = ("graph.xml", "graph.bin")
 _CHANNELS_FIRST, _CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+# A user's code can change while its name does not, so its graphs are kept by class and only within this process.
+_WITH_OWN_PARTS: dict[object, bytes] = {}
 
 core = openvino.Core()
 
@@ -64,8 +66,11 @@ def cached_path(model: Model, step: int = 1) -> Path:
 
 
 def _graph(model: Model, step: int) -> openvino.Model:
-    if own_parts_of(model.info.network):  # The user's code can change while its name and its weights' shapes do not.
-        return _unpacked(_converted(model, step))
+    if own_parts_of(model.info.network):
+        key = shipped_path(model, step), model.info.network
+        if key not in _WITH_OWN_PARTS:
+            _WITH_OWN_PARTS[key] = _converted(model, step)
+        return _unpacked(_WITH_OWN_PARTS[key])
     cached = cached_path(model, step)
     for path in (shipped_path(model, step), cached):
         with suppress(OSError, RuntimeError, KeyError, zipfile.BadZipFile, zlib.error):  # Not there, or damaged.

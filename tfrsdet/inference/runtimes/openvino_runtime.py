@@ -61,7 +61,7 @@ class OpenVinoRuntime:
             wanted = resized or count * shape[0] * shape[1] >= MANY_PIXELS
         else:
             wanted = shape == (framing.size, framing.size)
-        if not wanted or self._info.network.kind == "scan":
+        if not wanted or self._info.network.per_pixel:
             return None
         return shape[0] + self._info.margins(shape[0]), shape[1] + self._info.margins(shape[1])
 
