@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
@@ -39,9 +40,9 @@ class Zones:
 
     def __init__(self, layer: Layer, notes: Notes) -> None:
         self.source, self.notes = str(layer.file), notes
-        if not len(layer.shapes):
+        self._layer = replace(layer, shapes=_valid(layer.shapes))
+        if shapely.is_empty(self._layer.shapes).all():
             raise InputError(f"{self.source}: has no polygons; give points or lines a buffer first")
-        self._layer = Layer(layer.file, layer.name, layer.crs, _valid(layer.shapes), layer.ids, layer.fields)
         self._extent = _extent_in_degrees(self._layer)
 
     @classmethod
@@ -132,9 +133,8 @@ def _from_geopandas(frame: "GeoDataFrame | GeoSeries", notes: Notes) -> Layer:
     shapes, source = frame.geometry.to_numpy(), f"the {type(frame).__name__}"
     usable = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes)
     notes["features skipped for not being polygons"] += [f"{source}: row {row}" for row in frame.index[~usable]]
-    fields = {
-        str(key): frame[key].to_numpy()[usable] for key in getattr(frame, "columns", ()) if key != frame.geometry.name
-    }
+    keys = [key for key in getattr(frame, "columns", ()) if key != frame.geometry.name]
+    fields = {str(key): frame[key].to_numpy(object, na_value=None)[usable] for key in keys}
     crs, rows = CRS.from_wkt(frame.crs.to_wkt()), frame.index.to_numpy()[usable]
     return Layer(Path(source), source, crs, shapely.force_2d(shapes[usable]), rows, fields)
 

@@ -18,6 +18,7 @@ from rasterio.transform import from_origin
 
 import tfrsdet
 from data_tools.drawing import colour_of
+from data_tools.formats.zones import Zones
 from data_tools.results import maps
 from tests.painted import CLASSES, World, read_layer, zones
 from tests.support import detections, write, write_picture
@@ -274,6 +275,11 @@ def test_zones_that_share_a_name_stay_apart_and_a_border_counts_once(finder, tmp
     pair = zones([shapely.box(0, 0, centre, 200), shapely.box(centre, 0, 200, 200)], 32631, port=["Cork", "Cork"])
     found = tfrsdet.predict(scene, model=finder.model, out=tmp_path / "a.csv", classes="ship", count_by=pair)
     assert found.zone_counts == [("Cork (0)", "a", "ship", 0), ("Cork (1)", "a", "ship", 1)]
+
+
+def test_a_zone_without_a_name_gets_its_number():
+    frame = zones([shapely.box(*WEST), shapely.box(*EAST)], name=["Cork", None]).astype({"name": "string"})
+    assert Zones.read(frame).names == ["Cork", "1"]
 
 
 @pytest.mark.parametrize(
