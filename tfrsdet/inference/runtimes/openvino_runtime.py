@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from data_tools.boxes import Pixels
+from data_tools.parallel import core_count
 from data_tools.raster.input_spec import PAD_VALUE
 from tfrsdet.inference.runtimes.openvino_graphs import core, for_any_shape, with_weights
 from tfrsdet.inference.runtimes.outputs import Answer, split_answer
@@ -20,6 +21,8 @@ from tfrsdet.model_file import Model
 LIGHT_WEIGHTS, SHAPES_KEPT = 8_000_000, 16
 # From this many images, each core gets images of its own. From this many pixels, their shape is worth compiling.
 MANY_IMAGES, MANY_PIXELS = 16, 50_000_000
+# A graph for any shape keeps about 6 MB of kernels for each that it meets, in each stream. This is some twenty shapes.
+KERNELS_KEPT, MOST_STREAMS = 1000, 4
 
 
 class OpenVinoRuntime:
@@ -77,6 +80,10 @@ class OpenVinoRuntime:
             # Pinned threads would fight with the thread that reads ahead, and with other workers.
             "ENABLE_CPU_PINNING": False,
         }
+        if not shape:
+            options["CPU_RUNTIME_CACHE_CAPACITY"] = KERNELS_KEPT
+            if side_by_side:
+                options["NUM_STREAMS"] = min(core_count(), MOST_STREAMS)
         return _Compiled(core.compile_model(graph, "CPU", options))
 
 
