@@ -61,6 +61,23 @@ def test_an_object_of_any_length_comes_out_once_and_whole(seed, overlap):
     assert tfrsdet.iou([box], found.boxes).max() > 0.95
 
 
+@pytest.mark.parametrize("overlap", [0, 40])
+def test_clipping_only_what_reaches_out_changes_nothing(monkeypatch, overlap):
+    rng, tiles = np.random.default_rng(0), []
+    boxes = rng.uniform((0, 0, 10, 5, -90), (400 - overlap, 400 - overlap, 70, 15, 90), (300, 5))
+    for corner in np.array(list(np.ndindex(2, 2))) * (200.0 - overlap):
+        seen = boxes[(np.abs(boxes[:, :2] - corner - 100) < 110).all(1)]
+        polygons, scores = to_polygons(seen + rng.normal(0, 1, seen.shape)), rng.random(len(seen))
+        found = Detections(polygons, scores, np.zeros(len(seen), int), ("a",))
+        tiles.append(TileDetections(np.concatenate([corner, corner + 200]), found))
+    quick = merge_tiles(tiles, (400 - overlap,) * 2, ("a",), 0.3)
+    monkeypatch.setattr("tfrsdet.inference.seams._reaches_out", lambda polygons, _: np.ones(len(polygons), bool))
+    plain = merge_tiles(tiles, (400 - overlap,) * 2, ("a",), 0.3)
+    assert 200 < len(plain) < sum(len(tile.found) for tile in tiles)
+    np.testing.assert_allclose(quick.polygons, plain.polygons, atol=1e-6)
+    np.testing.assert_allclose(quick.scores, plain.scores, atol=1e-6)
+
+
 def test_the_ceiling_on_real_labels(real_data):
     assert ceiling(read_sources([real_data / "dota-labels" / "val"]), load_experiment("dota")).map_voc12 >= 0.99
 

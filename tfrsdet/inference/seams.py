@@ -17,6 +17,7 @@ import shapely
 from data_tools.boxes import Bools, Floats, Ints, Shapes, enclose, front_first, to_polygons
 from data_tools.detections import Detections
 from tfrsdet.geometry.nms import suppress
+from tfrsdet.geometry.overlap import Outlines
 
 AGREEMENT = 0.4
 # A box may be cut if it comes this near to a seam, in pixels plus a share of its length: pieces often stop short.
@@ -57,7 +58,8 @@ def merge_tiles(
     owners = np.repeat(np.arange(len(tiles)), [len(tile.found) for tile in tiles])
     shapes = shapely.polygons(found.polygons)
     cut = _is_cut(found.polygons, windows[owners])
-    shapes[cut] = shapely.intersection(shapes[cut], shapely.box(*windows[owners[cut]].T))
+    outside = _reaches_out(found.polygons, windows[owners])
+    shapes[outside] = _clipped(shapes[outside], windows[owners[outside]])
     views = _Views(found, owners, windows[owners], cut, shapes)
 
     polygons, leaders = found.polygons.copy(), np.arange(len(found))
@@ -83,6 +85,14 @@ def _clearance(points: Floats, windows: Floats) -> Floats:
     return clearance
 
 
+def _reaches_out(polygons: Floats, windows: Floats) -> Bools:
+    return _clearance(polygons, windows) < 0
+
+
+def _clipped(shapes: Shapes, windows: Floats) -> Shapes:
+    return np.asarray(shapely.intersection(shapes, shapely.box(*windows.T)))
+
+
 def _is_cut(polygons: Floats, windows: Floats) -> Bools:
     margins: Floats = EDGE_PIXELS + EDGE_SHARE * np.ptp(polygons, axis=1).max(1)
     return _clearance(polygons, windows) < margins
@@ -98,16 +108,21 @@ def _agreeing_pairs(views: _Views) -> Ints:
     low = np.maximum(windows[first, :2], windows[second, :2])
     high = np.minimum(windows[first, 2:], windows[second, 2:])
     abutting = high - low < _ABUTTING_STRIP
-    common = shapely.box(*(low - _ABUTTING_STRIP * abutting).T, *(high + _ABUTTING_STRIP * abutting).T)
+    common = np.hstack([low - _ABUTTING_STRIP * abutting, high + _ABUTTING_STRIP * abutting])
+    grown, clipped = abutting.any(1), cut[first] | cut[second]
 
-    def on_common_ground(indices: Ints) -> Shapes:
-        pieces, grown, clipped = shapes[indices], abutting.any(1), cut[first] | cut[second]
+    def on_common_ground(indices: Ints) -> tuple[Shapes, Bools]:
+        pieces, changed = shapes[indices], grown | (clipped & _reaches_out(found.polygons[indices], common))
         pieces[grown] = shapely.buffer(pieces[grown], 2 * _ABUTTING_STRIP, quad_segs=2)
-        pieces[clipped] = shapely.intersection(pieces[clipped], common[clipped])
-        return pieces
+        pieces[clipped & changed] = _clipped(pieces[clipped & changed], common[clipped & changed])
+        return pieces, changed
 
-    pieces = on_common_ground(first), on_common_ground(second)
-    shared = shapely.area(shapely.intersection(*pieces))
+    pieces, changed = zip(on_common_ground(first), on_common_ground(second), strict=True)
+    # If either box lies wholly on that ground, so does all that they share, and the quicker routine serves.
+    outlines, both = Outlines(found.polygons), changed[0] & changed[1]
+    shared = outlines.shared(first, outlines, second)
+    both &= grown | (shared > 0)
+    shared[both] = shapely.area(shapely.intersection(pieces[0][both], pieces[1][both]))
     agreement = shared / np.maximum(shapely.area(pieces[0]) + shapely.area(pieces[1]) - shared, 1e-9)
     order = np.argsort(-agreement * np.minimum(found.scores[first], found.scores[second]), kind="stable")
     return np.asarray(np.column_stack([first, second])[order[agreement[order] > AGREEMENT]])
@@ -150,9 +165,10 @@ def _vote(polygons: Floats, windows: Floats, views: _Views, objects: Ints) -> Fl
 
     def weights(boxes: Ints, tiles: Ints) -> Floats:
         result, cut = np.ones(len(boxes)), _is_cut(polygons[boxes], windows[tiles])
-        seen = shapely.area(shapely.intersection(shapes[boxes[cut]], frames[tiles[cut]]))
-        result[cut] = CUT_VOTE * (seen / np.maximum(shapely.area(shapes[boxes[cut]]), 1e-9)) ** VOTE_POWER
-        return result
+        out = _reaches_out(polygons[boxes], windows[tiles])
+        seen = shapely.area(_clipped(shapes[boxes[out]], windows[tiles[out]]))
+        result[out] = (seen / np.maximum(shapely.area(shapes[boxes[out]]), 1e-9)) ** VOTE_POWER
+        return np.where(cut, CUT_VOTE * result, result)
 
     boxes, tiles = shapely.STRtree(frames).query(shapes)
     votes = np.bincount(objects, weights(objects, views.tiles) * views.found.scores, len(polygons))

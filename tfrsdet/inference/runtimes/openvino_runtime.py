@@ -74,7 +74,7 @@ class OpenVinoRuntime:
             graph.reshape({0: [1, 3, *shape]})
         else:
             for_any_shape(graph)
-        options = {
+        options: dict[str, object] = {
             "INFERENCE_PRECISION_HINT": "bf16" if self._half else "f32",
             "PERFORMANCE_HINT": "THROUGHPUT" if side_by_side else "LATENCY",
             # Pinned threads would fight with the thread that reads ahead, and with other workers.
