@@ -80,6 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--model", default="aerial", help="the model to start from (default: %(default)s)")
     arguments, options = parser.parse_known_args()
     out, originals = arguments.out, read_sources([arguments.source], classes=CLASSES).scenes
     numbered = {scene.name: (scene, number) for number, scene in enumerate(originals)}
@@ -87,7 +88,7 @@ def main() -> None:
     for scene in scenes["test"]:
         dota.write_labels(out / "test" / f"{scene.name}.txt", scene)
 
-    models: list[str | Path] = ["aerial"]
+    models: list[str | Path] = [arguments.model]
     for number in (1, 2):
         batches, records = [out / f"batch{n + 1}" for n in range(number)], out / f"records{number}"
         layer = batches[-1] / "labels.gpkg"
