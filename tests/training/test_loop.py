@@ -21,7 +21,7 @@ from data_tools.synthetic import write_scenes
 from tests.support import OUT_OF_MEMORY, tiny_experiment
 from tfrsdet.model_file import load_model, read_arrays
 from tfrsdet.models.targets import Losses
-from tfrsdet.training import validation
+from tfrsdet.training import loop, validation
 from tfrsdet.training.data import TrainingData
 from tfrsdet.training.pipeline import batches
 
@@ -162,3 +162,12 @@ def test_fine_tuning_takes_the_models_network_onto_new_classes(data, tmp_path, c
     assert tuned.info.network == start.info.network
     kernel = "detector/class_output/kernel"
     np.testing.assert_allclose(tuned.weights[kernel][..., 1:2], start.weights[kernel], atol=2e-3)
+
+
+def test_the_time_left_leaves_out_the_first_step(monkeypatch):
+    now, told = 0, Mock()
+    monkeypatch.setattr(loop, "time", Mock(monotonic=lambda: now))
+    monkeypatch.setattr(loop, "logger", told)
+    for step in loop._timed_steps(1, 64, lambda: 0.0):
+        now += 100 if step == 1 else 2
+    told.info.assert_called_once_with("A step takes 2 s, so about 0:02:00 is left, apart from validation")

@@ -1,8 +1,10 @@
 """Training from start to finish: records and an experiment in, a run folder out."""
 
+import datetime
 import gc
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -225,8 +227,9 @@ def _timed_steps(first: int, last: int, loss: Callable[[], float]) -> Iterator[i
         bar.set_postfix(loss=loss(), refresh=False)
         seconds, taken = time.monotonic() - start, step - first
         if not told and seconds >= SECONDS_TO_TIME and taken >= STEPS_TO_TIME:
-            left = bar.format_interval(seconds / taken * (last - step))
-            bar.clear()
+            left = datetime.timedelta(seconds=round(seconds / taken * (last - step)))
+            if sys.stderr.isatty():
+                bar.clear()
             logger.info(f"A step takes {seconds / taken:.2g} s, so about {left} is left, apart from validation")
             told = True
 

@@ -41,7 +41,7 @@ def in_vector_order(weights: Weights) -> list[keras.Variable]:
 def to_vector(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     """The tensors' values, end to end, in float32."""
     flat = tf.constant([-1])
-    return tf.concat([tf.cast(tf.reshape(tensor, flat), tf.float32) for tensor in tensors] or [tf.zeros(0)] * 2, 0)
+    return tf.concat([tf.cast(tf.reshape(tensor, flat), tf.float32) for tensor in tensors] or [tf.zeros(0)], 0)
 
 
 def from_vector(vector: tf.Tensor, weights: Weights) -> list[tf.Tensor]:
