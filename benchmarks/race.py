@@ -61,10 +61,8 @@ def prediction_rows(work: Path, peers: Path) -> dict[str, Row]:
         "tfrsdet, down to a score of 0.01": Entry((*aerial, "--min-score", 0.01)),
         "our network alone": printing(*OURS, "network", work / "crowded", aim="0.75"),
         "YOLO26n, our tiles": on_tiles("tiles", "same-tiles"),
-        "YOLO26n in int8, our tiles": on_tiles("tiles_int8", "same-tiles"),
-        "YOLO26n, fixed shapes": on_tiles("{}", "plain-tiles"),
         "YOLO26n in int8, fixed shapes": on_tiles("{}_int8", "plain-tiles"),
-        "SAHI": Entry((*peer, "sliced", models, "1024x1024", 1024, work / "crowded", found), "4"),
+        "SAHI": Entry((*peer, "sliced", models, "1024x1024_int8", 1024, work / "crowded", found), "4"),
     }
     latency = {
         "tfrsdet": printing(*OURS, "latency", "auto", photos),

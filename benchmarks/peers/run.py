@@ -14,16 +14,20 @@ sys.path.append(str(Path(__file__).parents[2]))
 
 from benchmarks.timing import CORES, STEPS, median_latency, steady_seconds
 
-# For photographs of ships, with one class; and for the tiles of crowded scenes, with DOTA's 15.
-EXPORTS = {"square": {"imgsz": 640}, "wide": {"imgsz": (448, 640)}}
+# For photographs of ships, with one class. The int8 exports are calibrated on a few images, which is enough for timing.
+_INT8 = {"quantize": 8, "fraction": 0.01}
+EXPORTS = {"square": {"imgsz": 640}, "wide": {"imgsz": (448, 640)}, "wide_int8": {"imgsz": (448, 640), **_INT8}}
+# For crowded scenes, with DOTA's 15. int8 is the fastest for a fixed shape, but the slowest for any shape.
 TILE_EXPORTS = {
     "tiles": {"imgsz": 1024, "dynamic": True},
-    **{f"{height}x{width}": {"imgsz": (height, width)} for height in (512, 1024) for width in (512, 1024)},
+    **{
+        f"{height}x{width}_int8": {"imgsz": (height, width), **_INT8} for height in (512, 1024) for width in (512, 1024)
+    },
 }
 
 
 def export(folder: str, data: str) -> None:
-    """Each export as ``<name>.pt`` and ``<name>_openvino_model``, and in int8, calibrated on a little of ``data``."""
+    """Each export as ``<name>_openvino_model``, beside its weights. ``data`` calibrates those in int8."""
     from ultralytics import YOLO
     from ultralytics.nn.tasks import OBBModel
     from ultralytics.utils import USER_CONFIG_DIR
@@ -34,15 +38,14 @@ def export(folder: str, data: str) -> None:
         model.model = OBBModel("yolo26n-obb.yaml", nc=classes, verbose=False)
         model.model.args, model.model.task = {"task": "obb"}, "obb"
         for name, options in exports.items():
-            model.save(f"{folder}/{name}.pt")
-            YOLO(f"{folder}/{name}.pt").export(format="openvino", **options)
-            YOLO(f"{folder}/{name}.pt").export(format="openvino", quantize=8, data=data, fraction=0.01, **options)
+            model.save(weights := f"{folder}/{name.removesuffix('_int8')}.pt")
+            YOLO(weights).export(format="openvino", **options, **({"data": data} if "quantize" in options else {}))
 
 
 def latency(models: str, name: str, images: str) -> None:
     from ultralytics import YOLO
 
-    model, size = YOLO(f"{models}/{name}_openvino_model", task="obb"), EXPORTS[name.removesuffix("_int8")]["imgsz"]
+    model, size = YOLO(f"{models}/{name}_openvino_model", task="obb"), EXPORTS[name]["imgsz"]
     print(median_latency(lambda image: model.predict(image, imgsz=size, verbose=False)[0].obb.xywhr, images))
 
 
