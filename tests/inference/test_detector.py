@@ -89,6 +89,17 @@ def test_only_a_scene_outside_the_models_range_of_resolutions_is_resampled(tmp_p
     assert (grids[0].tile, grids[0].overlap, alone) == (64, 8, grids[:1])
 
 
+def test_the_reduced_copy_adds_only_long_objects(detector):
+    info = detector.info.model_copy(update={"predict": PredictSettings(reduced=0.5)})
+    enlarged = resize(PIXELS, (1400, 1000))
+    both, plain = (Detector(Model(info, detector.model.weights)).predict(enlarged, zooms=z) for z in (None, [1]))
+    short = detector.predict(enlarged, zooms=[0.5]).boxes[:, 2] < 96
+    added = ~np.isin(both.scores, plain.scores)
+    assert short.any()
+    assert added.any()
+    assert both.boxes[added, 2].min() >= 96
+
+
 def test_even_tiles_find_what_the_plain_grid_finds(detector):
     predict = PredictSettings(tile=256, overlap=64)
     even = Detector(Model(detector.info.model_copy(update={"predict": predict}), detector.model.weights))

@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
 # A larger file keeps the cores busy by itself, and in a thread it would hold up Ctrl-C.
 SMALL_FILE_BYTES, MOST_THREADS = 8_000_000, 8
+# In its own pixels. Shorter objects are found better at full scale, and the reduced copy would only add false alarms.
+SHORTEST_IN_REDUCED = 48
 
 # An object that reaches out of an area is followed into other tiles if it scores this much.
 FOLLOWED_SCORE = 0.1
@@ -157,6 +159,9 @@ class Detector:
             # A piece of an object may score less than the whole, and is needed to rebuild it.
             floor = min(lowest, LOWEST_SCORE)
             views = [self._in_tiles(raster, grid, search.flips, floor, show_progress, area) for grid in grids]
+        if zoom := search.reduced(self.info):
+            scale = grids[-1].size[0] / raster.size[0] if grids else zoom * self.info.framing.size / max(raster.size)
+            views[-1] = views[-1][views[-1].boxes[:, 2] * scale >= SHORTEST_IN_REDUCED]
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 
