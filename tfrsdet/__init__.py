@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from tfrsdet.inference.detector import Detector
     from tfrsdet.inference.runtimes.selection import RuntimeName
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Detections",
