@@ -61,11 +61,11 @@ def draw_scene(seed: int, width: int, height: int) -> tuple[Pixels, Scene]:
     return _finished(canvas, random, seed, np.array(boxes), names)
 
 
-def draw_car_park(seed: int, side: int, lengths: tuple[float, float] = (8, 24)) -> tuple[Pixels, Scene]:
+def draw_car_park(seed: int, side: int) -> tuple[Pixels, Scene]:
     """Rows of vehicles of one size, parked at one angle with gaps from a tenth of their width to twice it."""
     random = np.random.default_rng(seed)
     canvas = _ground(random, side, side)
-    length, gap = (np.exp(random.uniform(*np.log(limits))) for limits in (lengths, (0.1, 2)))
+    length, gap = (np.exp(random.uniform(*np.log(limits))) for limits in ((8, 24), (0.1, 2)))
     sides, angle = np.array([length, length / 2.2]), random.uniform(-90, 90)
     steps = [np.arange(-side, side, pitch) + random.uniform(0, pitch) for pitch in sides + gap * sides[1]]
     spaces = np.stack(np.meshgrid(*steps), -1).reshape(-1, 2)

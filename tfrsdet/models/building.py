@@ -23,9 +23,9 @@ def new_network(settings: StoredSettings, classes: int, precision: str = "float3
         keras.config.set_dtype_policy(previous)
 
 
-def network_of(model: Model, precision: str = "float32") -> Network:
+def network_of(model: Model) -> Network:
     """A stored model's network."""
-    network = new_network(model.info.network, len(model.info.classes), precision)
+    network = new_network(model.info.network, len(model.info.classes))
     network.class_names = model.info.classes
     if transfer(model, network, model.info.classes) != len(network.weights):
         raise InputError("the model is damaged: its weights do not fit the network that it describes")
