@@ -9,8 +9,11 @@ from pathlib import Path
 from types import ModuleType
 
 import cv2
+import geopandas
 import numpy as np
 import pytest
+import rasterio
+import shapely
 
 from data_tools.dataset import labels_among
 from data_tools.detections import Detections
@@ -43,12 +46,21 @@ def write_labelled_scene(folder):
 def test_the_readmes_examples_run(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     count = write_labelled_scene(tmp_path / "my-data")
-    write(tmp_path / "scene.tif", (tmp_path / "my-data" / "scene.tif").read_bytes())
+    for folder in (".", "scenes", "batch1", "batch2"):
+        write(tmp_path / folder / "scene.tif", (tmp_path / "my-data" / "scene.tif").read_bytes())
+    with rasterio.open("scene.tif") as scene:
+        geopandas.GeoDataFrame({"name": ["port"]}, geometry=[shapely.box(*scene.bounds)], crs=scene.crs).to_file(
+            "ports.gpkg"
+        )
     cv2.imwrite("harbour.jpg", draw_scene(2, 300, 200)[0])
     # Only shorter than it would be.
     monkeypatch.setattr("tfrsdet.training.defaults.suited_steps", lambda *_: 2)
-    outcomes = [command(*words[1:]) for words in shell_lines(README) if words[0] == "tfrsdet"]
-    assert [outcome.status for outcome in outcomes] == [0] * 4
+    outcomes = []
+    for words in (words[1:] for words in shell_lines(README) if words[0] == "tfrsdet"):
+        if words[0] == "convert":  # By now, the predictions have been corrected.
+            write(tmp_path / "batch1" / "labels.gpkg", (tmp_path / "my-data" / "labels.gpkg").read_bytes())
+        outcomes.append(command(*words))
+    assert [outcome.status for outcome in outcomes] == [0] * 6
     printed = "".join(outcome.err for outcome in outcomes)
     for phrase in ("a block of 1 of the 1 images", "tiles have 704 px", "the schedule has 2 steps", "Training on CPU"):
         assert phrase in printed
@@ -85,7 +97,8 @@ def test_every_link_in_the_docs_leads_somewhere():
 
 def test_the_label_format_in_the_docs_works(tmp_path, command, monkeypatch):
     module = ModuleType("boxes")
-    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.DOTALL)[1], vars(module))
+    section = (ROOT / "docs" / "extending.md").read_text().partition("## A label format")[2]
+    exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[0], vars(module))
     monkeypatch.setitem(FORMATS, "boxes", module)
     write_picture(tmp_path / "a.png")
     write(tmp_path / "a.boxes", "ship,50,50,30,10,20\n")

@@ -21,7 +21,7 @@ from tfrsdet.studies import ablation
 def test_the_report_and_the_warning_about_training_images(demo, tmp_path, command):
     words = ["evaluate", demo / "scenes", "--model", demo / "run", "--report", tmp_path / "report.html"]
     assert "trained on" not in command(*words).err
-    assert "Worst misses" in (tmp_path / "report.html").read_text()
+    assert "<h2>Misses</h2>" in (tmp_path / "report.html").read_text()
     assert "120 of these 120 images look like" in command(*words, "--split", "train").err
     assert "120 of these images look like" in (tmp_path / "report.html").read_text()
     write(tmp_path / "report.html", "mine")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
+import tfrsdet
 from data_tools.errors import InputError
 from tests.evaluation import devkit_fixture
 from tests.support import detections, plain_iou, random_boxes, scene_of, write
@@ -100,12 +101,16 @@ def test_real_results_equal_the_devkits(real_data, command):
         assert [each["objects"], each["ap_voc07"], each["ap_voc12"]] == pytest.approx(list(expected.values()), abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "images", "least"), [("ships", "hrsc2016", 123, 0.96), ("aerial", "nwpu", 87, 0.93)]
-)
-def test_the_shipped_models_on_real_images(real_data, command, name, data, images, least):
-    scores = json.loads(command("evaluate", real_data / data, "--model", name, "--json").out)
-    assert (scores["images"], scores["images_trained_on"]) == (images, 0)
+def test_aerial_on_whole_scenes_that_it_never_saw(real_data):
+    scores = tfrsdet.evaluate(real_data / "dota", model="aerial", split="trainval").to_dict()
+    assert (scores["images"], scores["images_trained_on"]) == (17, 0)
+    for name, least in {"plane": 0.86, "ship": 0.76, "large-vehicle": 0.78, "storage-tank": 0.76}.items():
+        assert scores["per_class"][name]["ap_voc12"] >= least
+
+
+def test_ships_on_real_images(real_data, command):
+    scores = json.loads(command("evaluate", real_data / "hrsc2016", "--model", "ships", "--json").out)
+    assert (scores["images"], scores["images_trained_on"]) == (123, 0)
     assert scores["map_voc07"] >= 0.87
-    assert scores["map_voc12"] >= least
+    assert scores["map_voc12"] >= 0.96
     assert scores["threshold"] == pytest.approx(scores["best_threshold"], abs=0.1)
