@@ -184,6 +184,14 @@ class Dataset:
             )
         return replace(self, scenes=scenes, classes=tuple(name for name in self.classes if class_key(name) not in keys))
 
+    def incomplete_in(self, classes: Sequence[str]) -> "Dataset":
+        """The data set, known to leave some objects of these classes unlabelled."""
+        for name in classes:
+            self._check_known(name, "data.incomplete", ())
+        every, keys = frozenset(map(class_key, self.classes)), set(map(class_key, classes))
+        scenes = [replace(scene, labelled=(scene.labelled or every) - keys) for scene in self.scenes]
+        return replace(self, scenes=scenes) if keys else self
+
     def _check_known(self, name: str, option: str, detected: Collection[str]) -> None:
         """A class that the labels declare counts, although these scenes may have no object of it."""
         declared = {scene.labelled for scene in self.scenes}

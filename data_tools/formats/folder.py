@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -48,6 +48,7 @@ class ReadOptions:
         area: A map layer of the ground that was labelled.
         rename: Each old class name and its new one. Classes that get the same name become one.
         ignore: Classes, by their new names, whose objects become regions that are neither objects nor background.
+        incomplete: By the name of a source's folder or file, the classes of which it leaves some objects unlabelled.
     """
 
     format: str | None = None
@@ -58,6 +59,7 @@ class ReadOptions:
     area: Path | None = None
     rename: Mapping[str, str] | Sequence[tuple[str, str]] = ()
     ignore: Sequence[str] = ()
+    incomplete: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Label(NamedTuple):

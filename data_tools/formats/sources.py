@@ -25,7 +25,10 @@ def read_sources(
 ) -> Dataset:
     """Reads and combines data sets. Then it renames classes, ignores some, and keeps only ``classes`` if given."""
     options = options or ReadOptions()
-    source = combine([_read_one(path, options) for path in paths])
+    incomplete = {class_key(name): classes for name, classes in options.incomplete.items()}
+    source = combine([_read_one(path, options).incomplete_in(incomplete.get(_key_of(path), ())) for path in paths])
+    absent = incomplete.keys() - map(_key_of, paths)
+    source.notes["data.incomplete names sources that were not given"] += sorted(absent)
     return relabelled(replace(source, scenes=_distinct(source.scenes)), options, classes)
 
 
@@ -40,6 +43,10 @@ def relabelled(
         source = source.ignoring(options.ignore, [source.renaming.of_detected(name) for name in detected])
     ignored = set(map(class_key, options.ignore))
     return source.restricted_to([name for name in classes if class_key(name) not in ignored]) if classes else source
+
+
+def _key_of(path: Path) -> str:
+    return class_key(path.absolute().name)
 
 
 def _read_one(path: Path, options: ReadOptions) -> Dataset:

@@ -29,6 +29,7 @@ def test_the_schedule():
     settings = TrainSettings(steps=1100, warmup=100, rate=1.0)
     rates = [float(learning_rate(step, settings)) for step in (0, 100, 600, 1100)]
     np.testing.assert_allclose(rates, [1 / 101, 1, 0.505, 0.01], rtol=1e-4)
+    assert float(learning_rate(1100, settings.model_copy(update={"final_rate": 1.0}))) == 1
 
 
 def test_steps_follow_the_objects():

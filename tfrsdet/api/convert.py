@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -105,7 +105,7 @@ def convert(
     changes = {**(settings or {}), **_as_settings(tile, overlap, scales, turn, seed)}
     data = load_experiment(os.fspath(exp or "auto"), changes).data
     options = read_options(format, images, labels, level, class_field, area, rename, ignore)
-    dataset = read_dataset(sources, options, names_of(classes) or data.classes)
+    dataset = read_dataset(sources, replace(options, incomplete=data.incomplete), names_of(classes) or data.classes)
     if not exp and dataset.formats == ("hrsc",):
         data = load_experiment("hrsc", changes).data
     sizes = inspect(dataset).sizes

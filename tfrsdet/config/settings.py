@@ -36,6 +36,7 @@ class DataSettings(Settings):
     adapt: bool = False
     classes: tuple[str, ...] | None = None
     headings: tuple[str, ...] | None = None
+    incomplete: dict[str, tuple[str, ...]] = {}
     stretch: tuple[Percentile, Percentile] = BandSelection().stretch
     masks: bool = False
     fit: PositiveInt | None = None
@@ -170,6 +171,7 @@ class TrainSettings(Settings):
     loss: OwnPart | None = None
     optimizer: Literal["adamw", "muon"] = "adamw"
     rate: PositiveFloat = 2e-4
+    final_rate: Share = 0.01
     warmup: NonNegativeInt = 200
     weight_decay: NonNegativeFloat = 0.05
     clip_norm: PositiveFloat = 10.0

@@ -13,7 +13,6 @@ import tensorflow as tf
 
 from tfrsdet.config.settings import TrainSettings
 
-FINAL_RATE = 0.01
 ADAM_BETAS, EPSILON = (0.9, 0.999), 1e-7
 MUON_MOMENTUM = 0.95
 NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5
@@ -25,11 +24,11 @@ Weights = Sequence[keras.Variable]
 
 
 def learning_rate(step: tf.Tensor, settings: TrainSettings) -> tf.Tensor:
-    """A linear warm-up, then a cosine down to a hundredth of the peak. Steps count from 0."""
+    """A linear warm-up, then a cosine down to ``final_rate`` of the peak. Steps count from 0."""
     step = tf.cast(step, tf.float32)
     warmup = min(settings.warmup, settings.steps // 4)
     progress = tf.clip_by_value((step - warmup) / (settings.steps - warmup), 0.0, 1.0)
-    cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + tf.cos(math.pi * progress)) / 2
+    cosine = settings.final_rate + (1 - settings.final_rate) * (1 + tf.cos(math.pi * progress)) / 2
     return settings.rate * tf.minimum((step + 1) / (warmup + 1), 1.0) * cosine
 
 

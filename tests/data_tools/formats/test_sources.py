@@ -123,6 +123,16 @@ def test_rename_maps_and_merges(traffic, rename, classes):
     assert source.scenes[0].labels_all_of(classes).all()
 
 
+def test_a_class_that_one_source_labels_in_part_keeps_its_objects(traffic, tmp_path):
+    other = lay_out(tmp_path / "other", "b.png", {"b.txt": "0 0 9 0 9 9 0 9 car 0"})
+    dataset = read_sources([traffic, other], ReadOptions(incomplete={"In": ["Car"], "absent": ["bus"]}))
+    assert [scene.labels_all_of(["car", "bus"]).tolist() for scene in dataset.scenes] == [[False, True], [True, False]]
+    assert dataset.object_counts()["car"] == 2
+    assert "data.incomplete names sources that were not given (1): absent" in dataset.notes.lines()
+    with pytest.raises(InputError, match=r"data\.incomplete: unknown class 'boat'"):
+        read(traffic, incomplete={"in": ["boat"]})
+
+
 def test_ignore_and_classes_use_the_new_names(traffic):
     options = ReadOptions(rename={"bus": "large", "car": "small"}, ignore=["dontcare", "large"])
     (scene,) = read_sources([traffic], options, classes=["small", "large"]).scenes

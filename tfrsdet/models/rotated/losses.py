@@ -17,7 +17,7 @@ from tfrsdet.ops.headings import edge_logits
 
 FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2.0
 SMOOTH_L1_BETA = 1 / 9
-CLASS_WEIGHT, OVERLAP_WEIGHT, SIZE_WEIGHT, HEADING_WEIGHT = 0.7, 6.0, 0.5, 0.7
+CLASS_WEIGHT, OVERLAP_WEIGHT, SIZE_WEIGHT, HEADING_WEIGHT = 0.7, 6.0, 0.5, 2.0
 
 # Of (true values, logits), element by element.
 Criterion = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
