@@ -15,7 +15,8 @@ import tensorflow as tf
 
 from benchmarks.timing import TFRSDET, measure
 from data_tools.formats.sources import read_sources
-from tfrsdet.model_file import SCAN_MARGIN, load_model
+from tfrsdet.config.settings import SCAN_MARGIN
+from tfrsdet.model_file import load_model
 from tfrsdet.models.building import network_of
 
 WINDOW, TILE, BATCH = 2 * SCAN_MARGIN + 1, 238, 256

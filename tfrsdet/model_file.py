@@ -36,9 +36,6 @@ LOWEST_SCORE = 0.01
 # Of a model that had no val split to choose its own on.
 DEFAULT_THRESHOLD = 0.3
 
-# The scanning network's output for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
-SCAN_MARGIN = 23
-
 _COARSEST_BACKBONE_STRIDE = 32
 
 Arrays = Mapping[str, NDArray[Any]]

@@ -16,7 +16,7 @@ from data_tools.records import reader as records
 from data_tools.records.conversion import convert
 from data_tools.records.crops import Extras
 from tests.support import pointing, tiny_experiment, turn_between, write, write_raster
-from tfrsdet.model_file import SCAN_MARGIN
+from tfrsdet.config.settings import SCAN_MARGIN
 from tfrsdet.models.scanning.network import window_objective
 from tfrsdet.models.targets import Truth
 from tfrsdet.training.data import TrainingData

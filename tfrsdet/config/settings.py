@@ -9,6 +9,9 @@ from data_tools.limits import LARGEST_TILE
 from data_tools.raster.input_spec import BandSelection
 from tfrsdet.config.own_parts import OwnPart
 
+# The scanning network's output for a pixel depends on this many more on each side: 19 of window and 4 of contrast.
+SCAN_MARGIN = 23
+
 Window = Literal["gaussian", "triangle"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
 Width = Annotated[int, Field(gt=0, le=2048)]
@@ -53,11 +56,20 @@ class DataSettings(Settings):
 
 
 class Family(Settings):
-    """The settings of a family of models. They also tell the rest of the package how to treat its models."""
+    """The settings of a family of models. They also tell the rest of the package what its models can do.
 
-    # It gives every pixel a class, and learns from masks.
+    Attributes:
+        per_pixel: It gives every pixel a class, and learns from masks.
+        overlap: The one overlap that its tiles must have, if it is not free.
+        steps: The distances between the pixels that it can be asked to look at.
+        joins_views: What it finds in mirror images and at several zooms can be joined.
+    """
+
     per_pixel: ClassVar[bool] = False
     learns_headings: ClassVar[bool] = False
+    overlap: ClassVar[int | None] = None
+    steps: ClassVar[tuple[int, ...]] = (1,)
+    joins_views: ClassVar[bool] = True
 
     @property
     def horizontal(self) -> bool:
@@ -126,6 +138,9 @@ class ScanSettings(Family):
     """The scanning network: the feature maps of its three 6 x 6 convolutions, and its dropout."""
 
     per_pixel: ClassVar[bool] = True
+    overlap: ClassVar[int | None] = 2 * SCAN_MARGIN  # Just enough for every pixel to have its window in some tile.
+    steps: ClassVar[tuple[int, ...]] = (1, 2, 4)
+    joins_views: ClassVar[bool] = False
     nms_iou: ClassVar[float] = 1.0  # Its regions are never suppressed.
 
     kind: Literal["scan"]

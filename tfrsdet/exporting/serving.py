@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import MILD_SHRINKING
+from tfrsdet.config.settings import SCAN_MARGIN
 from tfrsdet.inference.graph import IMAGES, candidates
-from tfrsdet.model_file import LOWEST_SCORE, SCAN_MARGIN, Model, ModelInfo
+from tfrsdet.model_file import LOWEST_SCORE, Model, ModelInfo
 from tfrsdet.models.building import network_of
 from tfrsdet.models.exported import weights_module
 from tfrsdet.models.network import Candidates, Network

@@ -32,7 +32,7 @@ from data_tools.results.scene_detections import SceneDetections
 from data_tools.startup import start_tensorflow
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
-from tfrsdet.inference.scaling import PredictOptions, plan_grids
+from tfrsdet.inference.scaling import PredictOptions, plan_grids, shortest_in_last_view
 from tfrsdet.inference.seams import EDGE_PIXELS, EDGE_SHARE, TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
 
@@ -42,8 +42,6 @@ if TYPE_CHECKING:
 Images = list[Any] | tuple[ImageSource, ...] | Iterator[ImageSource]
 # A larger file keeps the cores busy by itself, and in a thread it would hold up Ctrl-C.
 SMALL_FILE_BYTES, MOST_THREADS = 8_000_000, 8
-# In its own pixels. Shorter objects are found better at full scale, and the reduced copy would only add false alarms.
-SHORTEST_IN_REDUCED = 48
 
 # An object that reaches out of an area is followed into other tiles if it scores this much.
 FOLLOWED_SCORE = 0.1
@@ -61,6 +59,8 @@ class Detector:
         classes: The class names that labels index.
         runtime: What runs the network. It starts with the first image.
     """
+
+    _thread_safe = True
 
     def __init__(self, model: Model, runtime: RuntimeName = "auto") -> None:
         self.runtime = choose_runtime(runtime)
@@ -159,9 +159,8 @@ class Detector:
             # A piece of an object may score less than the whole, and is needed to rebuild it.
             floor = min(lowest, LOWEST_SCORE)
             views = [self._in_tiles(raster, grid, search.flips, floor, show_progress, area) for grid in grids]
-        if zoom := search.reduced(self.info):
-            scale = grids[-1].size[0] / raster.size[0] if grids else zoom * self.info.framing.size / max(raster.size)
-            views[-1] = views[-1][views[-1].boxes[:, 2] * scale >= SHORTEST_IN_REDUCED]
+        if shortest := shortest_in_last_view(raster, self.info, search, grids):
+            views[-1] = views[-1][views[-1].boxes[:, 2] >= shortest]
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 
@@ -172,7 +171,7 @@ class Detector:
 
         Small files are searched in threads, so that one is read or written while the network has another.
         """
-        threaded = self.runtime != "tensorflow" and not self.info.network.per_pixel
+        threaded = self.runtime != "tensorflow" and self._thread_safe
         is_small = [threaded and _is_small_file(image_of(job)) for job in jobs]
         if sum(is_small) > 1:
             threads = Workers(min(core_count() + 1, MOST_THREADS), threads=True)

@@ -13,7 +13,7 @@ from data_tools.errors import InputError
 from data_tools.limits import LARGEST_TILE
 from data_tools.raster.reading import Raster, fitted_size, resize
 from data_tools.raster.tiles import Grid
-from tfrsdet.model_file import SCAN_MARGIN, ModelInfo
+from tfrsdet.model_file import ModelInfo
 
 MAX_ENLARGEMENT = 4.0
 
@@ -21,6 +21,8 @@ MAX_ENLARGEMENT = 4.0
 LARGEST_WHOLE = 1.5
 # A scene of up to this many times the model's tile is searched in one piece.
 LARGEST_UNDIVIDED = 1.25
+# In its own pixels. Shorter objects are found better at full scale, and the reduced copy would only add false alarms.
+SHORTEST_IN_REDUCED = 48
 
 logger = logging.getLogger(__name__)
 
@@ -66,12 +68,10 @@ class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_
         usual = info.framing.overlap if trained_on_tiles and tile == info.framing.size else tile // 4
         if info.predict.overlap is not None and tile == own_tile:
             usual = info.predict.overlap
-        overlap = usual if self.overlap is None else self.overlap
-        if info.network.per_pixel:
-            overlap = 2 * SCAN_MARGIN  # Just enough for every pixel to have its whole window in some tile.
-            if self.flips or len(self.zooms or ()) > 1:
-                raise InputError("the scanning network takes neither flips nor several zooms")
-        elif self.step != 1:
+        overlap = info.network.overlap or (usual if self.overlap is None else self.overlap)
+        if (self.flips or len(self.zooms or ()) > 1) and not info.network.joins_views:
+            raise InputError("the scanning network takes neither flips nor several zooms")
+        if self.step not in info.network.steps:
             raise InputError("only the scanning network takes a step")
         if overlap >= tile:
             raise InputError(f"the overlap ({overlap}) must be less than the tile size ({tile})")
@@ -79,7 +79,7 @@ class PredictOptions(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_
 
     def reduced(self, info: ModelInfo) -> float | None:
         """The zoom of a copy in which to look for large objects, if there is to be one."""
-        return None if self.zooms or info.network.per_pixel else info.predict.reduced
+        return info.predict.reduced if info.network.joins_views and not self.zooms else None
 
     def all_zooms(self, info: ModelInfo) -> tuple[float, ...]:
         """Every multiple of the scale to look at. A reduced copy comes last."""
@@ -104,6 +104,13 @@ def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions, quiet: b
         return grids
     # A model that names a tile to search with is not bound to the size that it was trained on.
     return [replace(grid, even=True) if info.predict.tile else _undivided(grid) for grid in grids]
+
+
+def shortest_in_last_view(raster: Raster, info: ModelInfo, search: PredictOptions, grids: list[Grid] | None) -> float:
+    """In the scene's pixels, the length from which a box of the last view counts: 0, unless that is a reduced copy."""
+    if not (zoom := search.reduced(info)):
+        return 0
+    return SHORTEST_IN_REDUCED * max(raster.size) / (max(grids[-1].size) if grids else zoom * info.framing.size)
 
 
 def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixels:

@@ -17,10 +17,11 @@ from data_tools.raster.input_spec import PAD_VALUE
 from data_tools.raster.reading import Raster
 from data_tools.raster.tiles import Grid, PartialGrid
 from data_tools.startup import start_tensorflow
+from tfrsdet.config.settings import SCAN_MARGIN
 from tfrsdet.inference.detector import Detector
 from tfrsdet.inference.runtimes.selection import RuntimeName, start_runtime
 from tfrsdet.inference.scaling import PredictOptions, plan_grids
-from tfrsdet.model_file import SCAN_MARGIN, Model
+from tfrsdet.model_file import Model
 
 # Pixels are classified this far around an area, so that a region which is centred in it comes out whole.
 AREA_MARGIN = 128
@@ -28,6 +29,8 @@ AREA_MARGIN = 128
 
 class ScanningDetector(Detector):
     """Its detections also have a ``class_map`` of the image's size."""
+
+    _thread_safe = False
 
     def __init__(self, model: Model, runtime: RuntimeName = "auto") -> None:
         super().__init__(model, runtime)

@@ -7,10 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrsdet.config.settings import ScanSettings
+from tfrsdet.config.settings import SCAN_MARGIN, ScanSettings
 from tfrsdet.layers.blocks import registered
 from tfrsdet.layers.heads import OutputConv
-from tfrsdet.model_file import SCAN_MARGIN
 from tfrsdet.models.network import Network
 from tfrsdet.models.targets import Losses, Truth
 
