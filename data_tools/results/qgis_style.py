@@ -1,8 +1,8 @@
 """The style that QGIS finds in a GeoPackage and applies when it opens the layer: a colour for each class."""
 
 from collections.abc import Mapping
+from html import escape
 from typing import Any
-from xml.sax.saxutils import quoteattr
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ def style_table(layer: str, labels: Mapping[str, int]) -> dict[str, NDArray[Any]
     """The columns of ``layer_styles``, with one row. Each class has the colour that its label has in pictures."""
     entries = [(name, name, colour_of(label)) for name, label in labels.items()] + [("", "other", _OTHER_COLOUR)]
     categories = (
-        f'<category symbol="{index}" value={quoteattr(value)} label={quoteattr(legend)} render="true"/>'
+        f'<category symbol="{index}" value="{escape(value)}" label="{escape(legend)}" render="true"/>'
         for index, (value, legend, _) in enumerate(entries)
     )
     symbols = (_SYMBOL.format(index=index, colour=",".join(map(str, rgb))) for index, (*_, rgb) in enumerate(entries))
