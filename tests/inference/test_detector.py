@@ -100,6 +100,13 @@ def test_the_reduced_copy_adds_only_long_objects(detector):
     assert both.boxes[added, 2].min() >= 96
 
 
+@pytest.mark.parametrize("tile", [256, 1024])
+def test_a_threshold_only_leaves_out_the_boxes_below_it(detector, tile):
+    sure, everything = (detector.predict(PIXELS, score, tile=tile) for score in (0.3, 0.01))
+    assert len(everything) > len(sure) > 0
+    np.testing.assert_allclose(sure.polygons, everything.above(0.3).polygons, atol=1e-3)
+
+
 def test_even_tiles_find_what_the_plain_grid_finds(detector):
     predict = PredictSettings(tile=256, overlap=64)
     even = Detector(Model(detector.info.model_copy(update={"predict": predict}), detector.model.weights))

@@ -156,9 +156,7 @@ class Detector:
             pixels = raster.read()
             views = [self._in_whole(pixels, zoom, search.flips, lowest) for zoom in search.all_zooms(self.info)]
         else:
-            # A piece of an object may score less than the whole, and is needed to rebuild it.
-            floor = min(lowest, LOWEST_SCORE)
-            views = [self._in_tiles(raster, grid, search.flips, floor, show_progress, area) for grid in grids]
+            views = [self._in_tiles(raster, grid, search.flips, lowest, show_progress, area) for grid in grids]
         if shortest := shortest_in_last_view(raster, self.info, search, grids):
             views[-1] = views[-1][views[-1].boxes[:, 2] >= shortest]
         found = views[0] if len(views) == 1 else self._suppress(views)
@@ -219,6 +217,8 @@ class Detector:
     def _in_tiles(
         self, raster: Raster, grid: Grid, flips: bool, floor: float, show_progress: bool, area: shapely.Geometry | None
     ) -> Detections:
+        if len(grid) > 1:  # A piece of an object may score less than the whole, and is needed to rebuild it.
+            floor = min(floor, LOWEST_SCORE)
         scale = np.divide(raster.size, grid.size)
         if area is None:
             tiles = list(self.by_tile(raster, grid, flips, floor, show_progress))
