@@ -1,7 +1,8 @@
 # make demo | test | setup | benchmark
 # make convert EXP=dota SRC=folder, then make train | eval | export | ablate | ensemble EXP=dota. ARGS passes more options to the command.
 
-PYTHON ?= python3
+# TensorFlow has no build for a later Python.
+PYTHON ?= python3.14
 VENV ?= .venv
 EXP ?= dota
 WORK ?= work/$(basename $(notdir $(EXP)))
@@ -36,7 +37,7 @@ help:
 setup: $(INSTALLED)
 
 $(INSTALLED): setup.cfg
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfrsdet needs Python 3.11 or later: set PYTHON")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "tfrsdet needs Python 3.14: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PACKAGES)
 	@$(BIN)/python -m compileall -q data_tools tfrsdet

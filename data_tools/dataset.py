@@ -83,7 +83,7 @@ class Scene:
         """[n]: each object's finest known outline."""
         return np.asarray(shapely.polygons(self.polygons), object) if self.outlines is None else self.outlines
 
-    def keeping(self, mask: Bools) -> "Scene":
+    def keeping(self, mask: Bools) -> Scene:
         """The scene with only the marked objects."""
         classes = tuple(name for name, kept in zip(self.classes, mask, strict=True) if kept)
         outlines, fronts = (None if values is None else values[mask] for values in (self.outlines, self.fronts))
@@ -143,7 +143,7 @@ class Dataset:
         counts = Counter(name for scene in self.scenes for name in scene.classes)
         return {name: counts[name] for name in self.classes}
 
-    def restricted_to(self, classes: Sequence[str]) -> "Dataset":
+    def restricted_to(self, classes: Sequence[str]) -> Dataset:
         """The data set with only these classes, spelt and ordered as they are given."""
         known = {class_key(name) for name in self.classes}
         for name in classes:
@@ -151,7 +151,7 @@ class Dataset:
                 raise InputError(f"unknown class {name!r}; the labels have {', '.join(self.classes)}")
         return replace(self, scenes=_respelt(self.scenes, classes), classes=tuple(dict.fromkeys(classes)))
 
-    def renamed(self, pairs: Collection[tuple[str, str]], detected: Collection[str] = ()) -> "Dataset":
+    def renamed(self, pairs: Collection[tuple[str, str]], detected: Collection[str] = ()) -> Dataset:
         """The source with each old class name changed to its new one. Classes that then share a name are one.
 
         An old name must be that of a class of the labels, or one of those that a detector has ``detected``.
@@ -170,7 +170,7 @@ class Dataset:
         ]
         return replace(self, scenes=scenes, classes=tuple(dict.fromkeys(map(rename, self.classes))), renaming=renaming)
 
-    def ignoring(self, classes: Sequence[str], detected: Collection[str] = ()) -> "Dataset":
+    def ignoring(self, classes: Sequence[str], detected: Collection[str] = ()) -> Dataset:
         """The data set without these classes, whose objects become regions that are neither objects nor background."""
         for name in classes:
             self._check_known(name, "--ignore", detected)
@@ -184,7 +184,7 @@ class Dataset:
             )
         return replace(self, scenes=scenes, classes=tuple(name for name in self.classes if class_key(name) not in keys))
 
-    def incomplete_in(self, classes: Sequence[str]) -> "Dataset":
+    def incomplete_in(self, classes: Sequence[str]) -> Dataset:
         """The data set, known to leave some objects of these classes unlabelled."""
         for name in classes:
             self._check_known(name, "data.incomplete", ())
@@ -199,7 +199,7 @@ class Dataset:
             others = f", and the detections {', '.join(detected)}" if detected else ""
             raise InputError(f"{option}: unknown class {name!r}; the labels have {', '.join(self.classes)}{others}")
 
-    def in_split(self, split: str | None) -> "Dataset":
+    def in_split(self, split: str | None) -> Dataset:
         """The scenes of one split, or of ``trainval``. By default that is ``val``, or the only split that there is."""
         present = sorted({scene.split for scene in self.scenes})
         if present == [NO_SPLIT] or (split is None and len(present) == 1):

@@ -33,7 +33,7 @@ class Detections:
     heading_classes: tuple[str, ...] = ()
 
     @staticmethod
-    def joined(parts: Sequence["Detections"], classes: tuple[str, ...]) -> "Detections":
+    def joined(parts: Sequence[Detections], classes: tuple[str, ...]) -> Detections:
         """All the parts' objects, in order. The parts are from one model."""
         return Detections(
             np.concatenate([np.empty((0, 4, 2)), *(part.polygons for part in parts)]),

@@ -14,20 +14,16 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.sharedctypes import Synchronized
 from types import ModuleType
-from typing import TypeVar
 
 from data_tools.errors import InputError
 from data_tools.progress import progress
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 SCHEDULER_TIMEOUT = 20
 
 
 def core_count() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,9 @@ class Workers:
     gpus: tuple[str, ...] = ()
     threads: bool = False
 
-    def run(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[tuple[Job, Result | InputError]]:
+    def run[Job, Result](
+        self, function: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Iterator[tuple[Job, Result | InputError]]:
         """Each job with its result, or with what was wrong with its input, as they finish."""
         guarded = partial(_guarded, function)
         if self.scheduler and jobs:
@@ -56,7 +54,7 @@ class Workers:
             yield jobs[index], result
 
 
-def _guarded(function: Callable[[Job], Result], job: Job) -> Result | InputError:
+def _guarded[Job, Result](function: Callable[[Job], Result], job: Job) -> Result | InputError:
     try:
         return function(job)
     except InputError as error:
@@ -69,7 +67,9 @@ def _processes(count: int, gpus: Sequence[str]) -> Executor:
     return ProcessPoolExecutor(count, context, _start_worker, (gpus, context.Value("i", 0)))
 
 
-def _on_pool(function: Callable[[Job], Result], jobs: Sequence[Job], pool: Executor) -> Iterator[tuple[int, Result]]:
+def _on_pool[Job, Result](
+    function: Callable[[Job], Result], jobs: Sequence[Job], pool: Executor
+) -> Iterator[tuple[int, Result]]:
     try:
         with _main_hidden(function, jobs[0]) if isinstance(pool, ProcessPoolExecutor) else nullcontext():
             futures = {pool.submit(function, job): index for index, job in enumerate(jobs)}
@@ -93,7 +93,7 @@ def _main_hidden(*sent: object) -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _start_worker(gpus: Sequence[str], started: "Synchronized[int]") -> None:
+def _start_worker(gpus: Sequence[str], started: Synchronized[int]) -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback.
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -110,7 +110,9 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _on_cluster(function: Callable[[Job], Result], jobs: Sequence[Job], address: str) -> Iterator[tuple[int, Result]]:
+def _on_cluster[Job, Result](
+    function: Callable[[Job], Result], jobs: Sequence[Job], address: str
+) -> Iterator[tuple[int, Result]]:
     try:
         import distributed
     except ImportError:
@@ -130,7 +132,7 @@ def _on_cluster(function: Callable[[Job], Result], jobs: Sequence[Job], address:
 
 
 @contextmanager
-def read_ahead(items: Iterable[Result]) -> Iterator[Iterator[Result]]:
+def read_ahead[Result](items: Iterable[Result]) -> Iterator[Iterator[Result]]:
     """The same items, of which a thread makes the next while the caller works on this one. It starts at once."""
     source = iter(items)
 

@@ -2,14 +2,11 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 
-
-def progress(items: Iterable[Item], total: int, unit: str, done: int = 0, shown: bool = True) -> "tqdm[Item]":
+def progress[Item](items: Iterable[Item], total: int, unit: str, done: int = 0, shown: bool = True) -> tqdm[Item]:
     """The items, with a bar and the time left once they prove slow. A log file gets a line twice a minute."""
     terminal = sys.stderr.isatty()
     return tqdm(

@@ -210,7 +210,7 @@ def read_arrays(path: Path) -> tuple[Arrays, str]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata()["tfrsdet"]  # noqa: SIM118
-    except (safetensors.SafetensorError, KeyError, TypeError):
+    except safetensors.SafetensorError, KeyError, TypeError:
         raise InputError(f"{path}: is damaged, or was not written by tfrsdet") from None
 
 
@@ -219,7 +219,7 @@ def _parse_info(text: str, path: Path) -> ModelInfo:
         values = json.loads(text)
         version = values["version"]
         info = ModelInfo.model_validate(_migrated(values)) if version <= MODEL_VERSION else None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         raise InputError(f"{path}: is not a tfrsdet model") from None
     if info is None:
         raise InputError(f"{path}: a model of format {version} needs a newer tfrsdet")

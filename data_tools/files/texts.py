@@ -52,7 +52,7 @@ def read_json(path: Path) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise InputError(f"{path}: is nested too deeply, or has a number with too many digits") from None
 
 
@@ -62,7 +62,7 @@ def parse_numbers(texts: Iterable[str | float], where: str) -> list[float]:
     for text in texts:
         try:
             number = float(text)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             number = math.nan
         if not abs(number) < limits.LARGEST_COORDINATE:
             raise InputError(f"{where}: expected a coordinate, but found {str(text)[:40]!r}")

@@ -57,7 +57,7 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"{key.value!r} is there twice", problem_mark=key.start_mark)
         try:
             return super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError):  # PyYAML lets these out, as for the date 2020-13-45.
+        except ValueError, LookupError, AttributeError:  # PyYAML lets these out, as for the date 2020-13-45.
             raise yaml.MarkedYAMLError(problem="a malformed value", problem_mark=node.start_mark) from None
 
 

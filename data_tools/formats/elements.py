@@ -25,7 +25,7 @@ class Element:
     node: etree._Element
 
     @classmethod
-    def root_of(cls, file: Path, tag: str | None = None) -> "Element":
+    def root_of(cls, file: Path, tag: str | None = None) -> Element:
         """Parses a file, expanding no entities. Its first element must be ``tag``, if that is given."""
         content = read_bytes(file, limits.LABEL_BYTES)
         content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml[^>]*>)", rb"\2\1", content)  # Nothing may come before it.
@@ -55,7 +55,7 @@ class Element:
             raise InputError(f"{self.where}: <{self.tag}> has no attribute {name!r}")
         return value
 
-    def all(self, path: str) -> list["Element"]:
+    def all(self, path: str) -> list[Element]:
         """The elements at a path below this one."""
         return [Element(self.file, node) for node in self.node.findall(path)]
 

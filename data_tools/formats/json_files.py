@@ -1,7 +1,7 @@
 """Finding JSON label files by their keys, and checking their structure."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
@@ -15,9 +15,6 @@ class Part(pydantic.BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True, 
     """Some fields of a JSON object."""
 
 
-Parsed = TypeVar("Parsed", bound=Part)
-
-
 def with_keys(folder: Folder, *choices: str, start: str = "{") -> list[Path]:
     """The JSON files that open with ``start`` and have every key of one of the choices, such as ``"shapes points"``."""
     found = []
@@ -28,7 +25,7 @@ def with_keys(folder: Folder, *choices: str, start: str = "{") -> list[Path]:
     return found
 
 
-def validated(kind: type[Parsed], value: Any, where: object, what: str) -> Parsed:
+def validated[Parsed: Part](kind: type[Parsed], value: Any, where: object, what: str) -> Parsed:
     """The value as a ``kind``, or an error that names its first fault."""
     try:
         return kind.model_validate(value)

@@ -81,12 +81,12 @@ def starts_with(names: Names, start: Names) -> bool:
 
 def common_start(first: Sequence[str], second: Sequence[str]) -> int:
     """How many names two paths start with in common."""
-    return len(list(takewhile(bool, map(str.__eq__, first, second))))
+    return len(list(takewhile(bool, map(str.__eq__, first, second, strict=False))))
 
 
 def end_alike(first: Names, second: Names) -> bool:
     """Whether one place could be the other, seen from further up."""
-    return all(map(str.__eq__, reversed(first), reversed(second)))
+    return all(map(str.__eq__, reversed(first), reversed(second), strict=False))
 
 
 def splits_among(siblings: Collection[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import rasterio.warp
@@ -23,7 +23,7 @@ from data_tools.raster.ground import Ground
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
 
-Polygons: TypeAlias = "str | os.PathLike[str] | GeoDataFrame | GeoSeries"
+type Polygons = str | os.PathLike[str] | GeoDataFrame | GeoSeries
 
 _NAME_FIELDS = ("name", "zone")
 # A centre is moved by this many pixels, so that one on the border of two zones is in only one of them.
@@ -124,7 +124,7 @@ def _from_file(path: Path, notes: Notes) -> Layer:
     return (chosen or layers)[0]
 
 
-def _from_geopandas(frame: "GeoDataFrame | GeoSeries", notes: Notes) -> Layer:
+def _from_geopandas(frame: GeoDataFrame | GeoSeries, notes: Notes) -> Layer:
     if not getattr(frame, "crs", None):
         raise InputError(
             f"expected a file of polygons, or a GeoDataFrame or GeoSeries with a CRS, but got a {type(frame).__name__} "

@@ -39,7 +39,7 @@ class Georeference:
     meridian: float | None = None
 
     @classmethod
-    def of(cls, dataset: DatasetReader, projection: Path | None = None) -> "Georeference | None":
+    def of(cls, dataset: DatasetReader, projection: Path | None = None) -> Georeference | None:
         """A raster's georeference, or None if it has no place on the Earth. A ``.prj`` file may supply the CRS."""
         if has_transform(dataset):
             crs = _read_projection(projection) if projection and not dataset.crs else dataset.crs

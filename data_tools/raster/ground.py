@@ -23,7 +23,7 @@ class Ground:
     place: Georeference
 
     @classmethod
-    def under(cls, raster: Raster) -> "Ground | None":
+    def under(cls, raster: Raster) -> Ground | None:
         """None if the raster has no place on the Earth."""
         return (
             None if raster.georeference is None or raster.pixel_size is None else cls(raster.size, raster.georeference)
@@ -39,13 +39,13 @@ class Ground:
         """The scene's rectangle, in its own pixels."""
         return shapely.box(0, 0, *self.size)
 
-    def pixels_from(self, other: "Ground", points: Floats) -> Floats:
+    def pixels_from(self, other: Ground, points: Floats) -> Floats:
         """[..., 2] points in the other scene's pixels -> in these."""
         if other is self:
             return points
         return self.place.to_pixels(reproject(other.place.to_map(points), other.place.crs, self.place.crs))
 
-    def outline_of(self, other: "Ground") -> shapely.Geometry:
+    def outline_of(self, other: Ground) -> shapely.Geometry:
         """The other scene's rectangle, in these pixels."""
         edges = shapely.segmentize(other.frame, max(other.size) / 8)
         return shapely.make_valid(shapely.transform(edges, lambda points: self.pixels_from(other, points)))

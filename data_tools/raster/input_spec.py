@@ -26,7 +26,7 @@ class BandSelection(pydantic.BaseModel, frozen=True):
     band_counts: tuple[int, ...] = ()
     stretch: tuple[float, float] = (0.1, 99.9)
 
-    def with_bands(self, bands: tuple[int, ...] | None) -> "BandSelection":
+    def with_bands(self, bands: tuple[int, ...] | None) -> BandSelection:
         """This colouring, with the bands that a user asked for, if any."""
         return BandSelection(bands=tuple(bands), stretch=self.stretch) if bands else self
 

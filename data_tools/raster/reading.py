@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -38,7 +38,7 @@ MILD_SHRINKING = 2.25
 # From there to this factor, a 3 x 3 blur first makes it nearly the same as averaging, in a sixth of the time.
 _BLURRED_SHRINKING = 2.75
 
-ImageSource: TypeAlias = str | os.PathLike[str] | Url | NDArray[Any] | Image.Image | DatasetReader
+type ImageSource = str | os.PathLike[str] | Url | NDArray[Any] | Image.Image | DatasetReader
 
 
 class Raster:

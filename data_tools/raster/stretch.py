@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from data_tools.boxes import Bools, Floats, Pixels
+from data_tools.boxes import Bools, Pixels
 
 # A pixel has full detail if it differs from its neighbours by this share of their brightness, beyond the noise.
 FULL_DETAIL = 0.04
@@ -29,17 +29,19 @@ DARKEST_MIDDLE, LEAST_GAMMA = 0.3, 0.45
 _TRACE = 0.001
 _QUANTILE_POINTS = 160_000
 
+type Levels = NDArray[Any]
+
 
 @dataclass(frozen=True)
 class Stretch:
     """Each band's values that become 0 and 255, and the exponent of the curve between them."""
 
-    lows: Floats
-    highs: Floats
+    lows: Levels
+    highs: Levels
     gamma: float = 1.0
 
     @classmethod
-    def fit(cls, sample: Floats, percentiles: tuple[float, float]) -> Self:
+    def fit(cls, sample: Levels, percentiles: tuple[float, float]) -> Self:
         """From an even [bands, rows, columns] sample of a scene, which is NaN where there is no data."""
         # Larger values are no measurements, and their sums would overflow.
         valid = (np.abs(sample) < 1e30).all(0)
@@ -79,14 +81,14 @@ class Stretch:
         return planes
 
 
-def _is_fill(bands: NDArray[Any], least: Floats, most: Floats) -> Bools:
+def _is_fill(bands: NDArray[Any], least: Levels, most: Levels) -> Bools:
     """Where all bands are 0, at their greatest value, or at a negative least one: untagged fill, or saturation."""
     candidates = np.zeros_like(least), most, np.minimum(least, 0)
     fill: Bools = np.any([(bands == values[:, None, None]).all(0) for values in candidates], 0)
     return fill
 
 
-def _detail(brightness: Floats, ground: Bools) -> tuple[Floats, float]:
+def _detail(brightness: Levels, ground: Bools) -> tuple[Levels, float]:
     """How much each pixel counts, from nearly 0 where all is smooth to 1; and the noise of the darker ground."""
     around, inner = cv2.blur(brightness, (3, 3)), cv2.erode(ground.view(np.uint8), _square(3))
     roughness = cv2.blur(np.abs(brightness - around) * inner, (3, 3))
@@ -97,7 +99,7 @@ def _detail(brightness: Floats, ground: Bools) -> tuple[Floats, float]:
     return (np.clip(roughness - 2 * noise, 0, full) / full) ** 2 + 1e-5, noise
 
 
-def _clear_ground(brightness: Floats, ground: Bools, detail: Floats) -> tuple[Bools, bool]:
+def _clear_ground(brightness: Levels, ground: Bools, detail: Levels) -> tuple[Bools, bool]:
     """The ground that is not near cloud or glint, and whether there is more than a trace of those."""
     dark = np.percentile(brightness[ground], 0.5)
     unit = max(_quantiles(brightness[ground], detail[ground], 0.6)[0] - dark, dark / 4)
@@ -110,7 +112,7 @@ def _clear_ground(brightness: Floats, ground: Bools, detail: Floats) -> tuple[Bo
     return clear if clear.sum() > 0.1 * ground.sum() else ground & ~glare, bool(glare.sum() > _TRACE * ground.sum())
 
 
-def _quantiles(values: Floats, weights: Floats, *shares: float) -> Floats:
+def _quantiles(values: Levels, weights: Levels, *shares: float) -> Levels:
     step = len(values) // _QUANTILE_POINTS + 1
     values, weights = values[::step], weights[::step]
     order = np.argsort(values)

@@ -46,7 +46,7 @@ class Grid:
     even: bool = False
 
     @classmethod
-    def over(cls, raster: Raster, scale: ArrayLike, tile: int, overlap: int) -> "Grid":
+    def over(cls, raster: Raster, scale: ArrayLike, tile: int, overlap: int) -> Grid:
         """The grid over a raster scaled by one factor, or by (x, y) factors."""
         width, height = np.maximum(np.rint(np.multiply(raster.size, scale)), 1).astype(int).tolist()
         check_size(f"{raster.name}, once scaled", width, height)
@@ -103,7 +103,7 @@ class PartialGrid(Grid):
     chosen: frozenset[tuple[int, int]] = frozenset()
 
     @classmethod
-    def touching(cls, grid: Grid, area: shapely.Geometry, done: Collection[tuple[int, int]] = ()) -> "PartialGrid":
+    def touching(cls, grid: Grid, area: shapely.Geometry, done: Collection[tuple[int, int]] = ()) -> PartialGrid:
         """The tiles that show more than a pixel's width of an area of the scaled scene, but for those that are done."""
         corners = np.stack(np.meshgrid(grid.starts(0), grid.starts(1)), -1).reshape(-1, 2)
         # Where tiles only abut, an area within a pixel of their seam must still get one.

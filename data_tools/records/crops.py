@@ -117,7 +117,7 @@ class SceneJob:
         write_text(self.folder / f"{self.key}.summary", json.dumps(summary))
         return summary
 
-    def _cut(self, raster: Raster) -> Generator[Sample, None, None]:
+    def _cut(self, raster: Raster) -> Generator[Sample]:
         if self.framing.mode == "resize":
             yield from self._label(*self._whole(raster), raster)
             return

@@ -119,7 +119,7 @@ def read_manifest(folder: Path) -> Manifest:
         if held_out := values.get("held_out"):
             trained_on = [likeness for shard in manifest.shards_of("train") for likeness in shard.likenesses]
             return manifest.model_copy(update={"our_split": split_of_0_3(held_out, trained_on)})
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"{path}: not a manifest of tfrsdet records") from None
     return manifest
 

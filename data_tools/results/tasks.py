@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     found: Detections
 
     @classmethod
-    def of(cls, scenes: Mapping[str, Detections], classes: tuple[str, ...]) -> "Rows":
+    def of(cls, scenes: Mapping[str, Detections], classes: tuple[str, ...]) -> Rows:
         """The inverse of ``by_scene``."""
         owners = np.repeat(np.arange(len(scenes)), [len(found) for found in scenes.values()])
         return cls(list(scenes), owners, Detections.joined(list(scenes.values()), classes))

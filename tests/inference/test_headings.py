@@ -91,7 +91,7 @@ def test_joined_pieces_point_as_the_larger_does(left, right, expected):
         return found_pointing([[x, 500, *((30, length) if heading % 180 else (length, 30)), heading]], [0.9])
 
     windows = np.array([[0.0, 0, 1024, 1024], [824, 0, 1848, 1024]])
-    tiles = map(TileDetections, windows, (piece(812, 424, left), piece(1062, 476, right)))
+    tiles = map(TileDetections, windows, (piece(812, 424, left), piece(1062, 476, right)), strict=True)
     found = merge_tiles(list(tiles), (1848, 1024), INFO.classes, 0.3)
     np.testing.assert_allclose(found.boxes, [[950, 500, 700, 30, 0]], atol=1e-6)
     assert (turn_between(found.headings, expected) < 1e-4, is_clockwise(found.polygons)) == (True, True)

@@ -5,16 +5,13 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from annotated_types import Ge, Interval, MinLen
 
 from data_tools.errors import InputError, refusing_bad_paths
 from data_tools.files.urls import hide_secrets, is_url
 from data_tools.limits import LARGEST_TILE
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 
 def _path(value: object) -> str | Path:
@@ -54,7 +51,7 @@ def names_of(names: Names | None) -> tuple[str, ...]:
     return tuple(part.strip() for part in names.split(",")) if isinstance(names, str) else tuple(names or ())
 
 
-def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def checked[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Makes a function check its arguments against their annotations, and raise only ``InputError`` for bad input."""
     signature = inspect.signature(function)
 

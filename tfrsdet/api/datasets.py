@@ -49,7 +49,7 @@ def read_dataset(sources: Paths, options: ReadOptions, classes: Sequence[str] | 
 
 
 def scenes_to_score(
-    dataset: Dataset, options: ReadOptions, split: str | None, training: "ModelInfo | Manifest | None"
+    dataset: Dataset, options: ReadOptions, split: str | None, training: ModelInfo | Manifest | None
 ) -> Dataset:
     """The split that was asked for, or else what was held out of that training. It warns of what is suspect."""
     if dataset.notes.get(ONLY_PREDICTIONS) and not options.format:
@@ -65,7 +65,7 @@ def scenes_to_score(
     return dataset
 
 
-def held_out_of(dataset: Dataset, training: "ModelInfo | Manifest | None") -> Dataset:
+def held_out_of(dataset: Dataset, training: ModelInfo | Manifest | None) -> Dataset:
     """If ``convert`` split this data set for that model or those records, what it held out; otherwise all of it."""
     if training and training.our_split:
         from data_tools.records.held_out import held_out_part

@@ -5,20 +5,16 @@ import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from data_tools.formats import LABEL_FORMATS
 from data_tools.limits import LARGEST_TILE
-
-Value = TypeVar("Value")
-Number = TypeVar("Number", int, float)
 
 RUNTIMES = ("auto", "tensorflow", "openvino", "openvino-float32")
 MODEL_HELP = "a shipped model's name, a run folder, a model file or a SavedModel"
 EXPERIMENT_HELP = "an experiment's name, or a YAML file"
 
 
-def call(function: Callable[..., Value], arguments: argparse.Namespace) -> Value:
+def call[Value](function: Callable[..., Value], arguments: argparse.Namespace) -> Value:
     """Calls a command's public function, with each option as the keyword of its name."""
     options = {name: value for name, value in vars(arguments).items() if name not in ("run", "parser", "json")}
     if "settings" in options:
@@ -30,7 +26,7 @@ def call(function: Callable[..., Value], arguments: argparse.Namespace) -> Value
     return result
 
 
-def bounded(kind: type[Number], least: float, most: float = math.inf) -> Callable[[str], Number]:
+def bounded[Number: (int, float)](kind: type[Number], least: float, most: float = math.inf) -> Callable[[str], Number]:
     """The argument type of a number in a range."""
 
     def number(text: str) -> Number:
@@ -42,7 +38,7 @@ def bounded(kind: type[Number], least: float, most: float = math.inf) -> Callabl
     return number
 
 
-def listed(item: Callable[[str], Value]) -> Callable[[str], tuple[Value, ...]]:
+def listed[Value](item: Callable[[str], Value]) -> Callable[[str], tuple[Value, ...]]:
     """The argument type of values separated by commas."""
 
     def comma_separated(text: str) -> tuple[Value, ...]:

@@ -5,7 +5,7 @@ Only its name is ever stored, so a file holds no code and whoever loads a model 
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pydantic
 
@@ -13,7 +13,6 @@ from data_tools.errors import InputError
 
 Role = Literal["backbone", "fusion", "attention", "loss"]
 Parts = Mapping[Role, Callable[..., Any]]
-Network = TypeVar("Network", bound=pydantic.BaseModel)
 
 
 class OwnPart(pydantic.BaseModel, extra="forbid", frozen=True, defer_build=True):
@@ -54,7 +53,7 @@ def own_parts_of(network: pydantic.BaseModel) -> dict[str, OwnPart]:
     return {role: value for role, value in network if isinstance(value, OwnPart)}
 
 
-def with_parts(network: Network, supplied: Mapping[str, Callable[..., Any]]) -> Network:
+def with_parts[Network: pydantic.BaseModel](network: Network, supplied: Mapping[str, Callable[..., Any]]) -> Network:
     """A network's stored settings, with the code of its own parts put back. All must be supplied, and no others."""
     stored = own_parts_of(network)
     if surplus := supplied.keys() - stored.keys():

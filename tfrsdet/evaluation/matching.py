@@ -33,7 +33,7 @@ class Matches(NamedTuple):
     ious: Floats
     difficult: Bools
 
-    def take(self, chosen: Ints | Bools) -> "Matches":
+    def take(self, chosen: Ints | Bools) -> Matches:
         """Some of the detections."""
         return Matches._make(field[chosen] for field in self)
 

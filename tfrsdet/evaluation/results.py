@@ -30,7 +30,7 @@ class Results:
         """Average precision."""
         return score(self.scenes, self.found, self.classes)
 
-    def made_upright(self) -> "Results":
+    def made_upright(self) -> Results:
         """With the upright box around every label and detection, as in DOTA's Task 2."""
         scenes = [replace(scene, polygons=upright(scene.polygons), fronts=None) for scene in self.scenes]
         found = {index: replace(each, polygons=upright(each.polygons)) for index, each in self.found.items()}

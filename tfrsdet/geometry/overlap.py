@@ -33,7 +33,7 @@ class Outlines:
         self.areas, self._frames = _areas_and_frames(self._corners)
         self.bounds: Floats = np.concatenate([self._corners.min(1), self._corners.max(1)])
 
-    def near(self, other: "Outlines", floor: float = 0.0) -> tuple[Ints, Ints]:
+    def near(self, other: Outlines, floor: float = 0.0) -> tuple[Ints, Ints]:
         """Indices into these and into the others, of pairs of one group. They include all with IoU above ``floor``."""
         return Sweep.of(self.cores(floor), self.groups).pairs(Sweep.of(other.cores(floor), other.groups))
 
@@ -55,7 +55,7 @@ class Outlines:
             [np.maximum(centres - reach, self.bounds[:2]), np.minimum(centres + reach, self.bounds[2:])]
         )
 
-    def shared(self, rows: Ints, other: "Outlines", columns: Ints) -> Floats:
+    def shared(self, rows: Ints, other: Outlines, columns: Ints) -> Floats:
         """The area that each of these ``rows`` has in common with its counterpart among the other's ``columns``."""
         areas = np.zeros(len(rows))
         for start in range(0, len(rows), _CLIPPED_AT_ONCE):
@@ -64,7 +64,7 @@ class Outlines:
         most = np.minimum(self.areas[rows], other.areas[columns])
         return np.where(areas > _ROUNDING * most, np.minimum(areas, most), 0)
 
-    def iou(self, rows: Ints, other: "Outlines", columns: Ints, floor: float = 0.0) -> Floats:
+    def iou(self, rows: Ints, other: Outlines, columns: Ints, floor: float = 0.0) -> Floats:
         """The IoU of such pairs. One that cannot exceed ``floor`` gets 0 without being worked out."""
         areas = self.areas[rows], other.areas[columns]
         total = areas[0] + areas[1]

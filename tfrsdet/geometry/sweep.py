@@ -32,18 +32,18 @@ class Sweep(NamedTuple):
     bounds: NDArray[np.float32]
 
     @classmethod
-    def of(cls, bounds: Floats, groups: Ints) -> "Sweep":
+    def of(cls, bounds: Floats, groups: Ints) -> Sweep:
         """From [4, n] bounds and [n] groups."""
         spans = bounds[::2] + groups * _GROUP_SPACING
         order = np.argsort(spans[0])
         return cls(order, groups[order], spans.take(order, 1), bounds.astype(np.float32).take(order, 1))
 
-    def take(self, chosen: Bools) -> "Sweep":
+    def take(self, chosen: Bools) -> Sweep:
         """Only the marked boxes."""
         places = np.flatnonzero(chosen)
         return Sweep._make(field.take(places, -1) for field in self)
 
-    def pairs(self, other: "Sweep") -> tuple[Ints, Ints]:
+    def pairs(self, other: Sweep) -> tuple[Ints, Ints]:
         """The ``indices`` of these boxes and of the others, for each pair of one group that meets."""
         starts = np.arange(0, len(self.indices), _CHUNK)
         firsts = np.searchsorted(np.maximum.accumulate(other.spans[1]), self.spans[0, starts])

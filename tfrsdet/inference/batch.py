@@ -99,7 +99,8 @@ def predict_scenes(
             searched = {names[scene.site.image]: scene for scene in searched.values()}
         if query.mosaic and searched:
             sites, results = map(list, zip(*searched.values(), strict=True))
-            searched = dict(zip(searched, map(_Searched, sites, once_each(sites, results, info.nms_iou)), strict=True))
+            merged = map(_Searched, sites, once_each(sites, results, info.nms_iou), strict=True)
+            searched = dict(zip(searched, merged, strict=True))
         outcome = Outcome({name: scene.found for name, scene in searched.items()}, [], [])
         if is_layer and searched:
             scenes = {name: one_layer.LayerScene(str(site.image), site.ground) for name, (site, _) in searched.items()}

@@ -22,7 +22,7 @@ from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.files.urls import is_url, path_or_url
 from data_tools.formats.zones import Polygons, Zones
-from data_tools.parallel import Job, Result, Workers, core_count, read_ahead
+from data_tools.parallel import Workers, core_count, read_ahead
 from data_tools.progress import progress
 from data_tools.raster.ground import Ground, unplaced
 from data_tools.raster.reading import ImageSource, Raster, fitted_size, resize
@@ -67,7 +67,7 @@ class Detector:
         self.model, self.info, self.classes = model, model.info, model.info.classes
 
     @cached_property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """A copy of the network as a ``keras.Model``, from uint8 images to plain tensors. This imports TensorFlow."""
         start_tensorflow()
         from tfrsdet.models.building import network_of
@@ -86,7 +86,7 @@ class Detector:
         min_score: float | None = None,
         *,
         classes: str | Sequence[str] | None = None,
-        area: "Polygons | None" = None,
+        area: Polygons | None = None,
         **options: Any,
     ) -> SceneDetections | list[SceneDetections]:
         """The objects in an image, best first, in its own pixels. For several images, a list with each one's.
@@ -162,7 +162,7 @@ class Detector:
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 
-    def each_scene(
+    def each_scene[Job, Result](
         self, work: Callable[[Job], Result], jobs: Sequence[Job], image_of: Callable[[Job], object]
     ) -> Iterator[tuple[Job, Result | InputError]]:
         """As ``Workers.run``, for work that searches one image with this detector.

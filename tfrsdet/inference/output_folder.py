@@ -50,11 +50,11 @@ class FinishedScene(pydantic.BaseModel, frozen=True):
     labels: list[int]
 
     @classmethod
-    def read(cls, out: Path, name: str) -> "FinishedScene | None":
+    def read(cls, out: Path, name: str) -> FinishedScene | None:
         """None unless the scene of this name is finished."""
         try:
             return cls.model_validate_json(cls.path(out, name).read_bytes())
-        except (FileNotFoundError, pydantic.ValidationError):
+        except FileNotFoundError, pydantic.ValidationError:
             return None
 
     @staticmethod

@@ -89,7 +89,7 @@ class SceneJob:
         """Where the scene is."""
         return self.site.image
 
-    def resumed(self) -> "SceneJob":
+    def resumed(self) -> SceneJob:
         """The job, with what an earlier run has done of it."""
         request, out = self.request, self.request.out
         earlier = FinishedScene.read(out, self.name)

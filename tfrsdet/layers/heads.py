@@ -115,7 +115,7 @@ class AngleLayer(NamedTuple):
     bias: tf.Tensor
 
     @classmethod
-    def over(cls, levels: list[tf.Tensor], convolution: Conv, depth: int) -> "AngleLayer":
+    def over(cls, levels: list[tf.Tensor], convolution: Conv, depth: int) -> AngleLayer:
         """Stands for ``convolution`` applied to each [batch, height, width, channels] level."""
         features = tf.pad(flatten_levels(levels, levels[0].shape[-1]), [[0, 0], [1, 0], [0, 0]])
         size, tables, start = convolution.size, [], 1

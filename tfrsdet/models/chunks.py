@@ -4,7 +4,6 @@ XLA needs fixed shapes but allows a loop of any length, so nothing is capped and
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import tensorflow as tf
 
@@ -13,10 +12,8 @@ from tfrsdet.models.targets import PADDING, Targets
 OBJECTS_AT_ONCE = 8
 PRIORS_AT_ONCE, CELLS_PER_PRIOR = 2048, 16
 
-State = TypeVar("State")
 
-
-def fold_objects(targets: Targets, state: State, update: Callable[[State, Targets, tf.Tensor], State]) -> State:
+def fold_objects[State](targets: Targets, state: State, update: Callable[[State, Targets, tf.Tensor], State]) -> State:
     """Calls ``update(state, objects, their indices)`` up to the last object that is not padding.
 
     The objects have shapes [batch, n, 1, 5] and [batch, n, 1], to broadcast against priors.
@@ -41,7 +38,7 @@ def marked_indices(mask: tf.Tensor, spare: int) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(tf.range(tf.size(mask)), tf.cumsum(marks) * marks - 1, tf.size(mask) + spare)
 
 
-def fold_priors(
+def fold_priors[State](
     mask: tf.Tensor, cells: int, state: State, update: Callable[[State, tf.Tensor, tf.Tensor], State]
 ) -> State:
     """Calls ``update(state, places, real)`` for the priors marked in a [batch, priors] mask.

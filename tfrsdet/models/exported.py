@@ -28,5 +28,5 @@ def read_exported_weights(folder: Path) -> dict[str, NDArray[Any]]:
             for key in reader.get_variable_to_shape_map()
             if key.startswith(_KEY_PREFIX)
         }
-    except (tf.errors.OpError, ValueError, IndexError):
+    except tf.errors.OpError, ValueError, IndexError:
         raise InputError(f"{folder}: the SavedModel's variables are missing or damaged") from None

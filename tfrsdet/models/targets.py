@@ -19,7 +19,7 @@ class Targets(NamedTuple):
     labels: tf.Tensor
     headings: tf.Tensor
 
-    def pick(self, indices: tf.Tensor) -> "Targets":
+    def pick(self, indices: tf.Tensor) -> Targets:
         """The objects at [batch, n] ``indices``."""
         return Targets(*(tf.gather(field, indices, batch_dims=1) for field in self))
 

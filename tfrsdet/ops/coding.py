@@ -41,7 +41,7 @@ class Priors(NamedTuple):
     units: tf.Tensor
     sides: tf.Tensor
 
-    def take(self, indices: tf.Tensor) -> "Priors":
+    def take(self, indices: tf.Tensor) -> Priors:
         """The priors at ``indices``."""
         return Priors(*(tf.gather(field, indices) for field in self))
 

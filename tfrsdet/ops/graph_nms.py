@@ -20,7 +20,7 @@ class _Boxes(NamedTuple):
     boxes: tf.Tensor
     groups: tf.Tensor
 
-    def take(self, positions: tf.Tensor) -> "_Boxes":
+    def take(self, positions: tf.Tensor) -> _Boxes:
         return _Boxes(*(tf.gather(field, positions) for field in self))
 
 

@@ -35,7 +35,7 @@ class TrainingJob:
         """The code of the network's own parts, by role."""
         return {role: part.code_for(role) for role, part in own_parts_of(self.experiment().network).items()}
 
-    def varied(self, folder: str, overrides: Overrides) -> "TrainingJob":
+    def varied(self, folder: str, overrides: Overrides) -> TrainingJob:
         """The job with more overrides, in a subfolder."""
         return replace(self, overrides={**self.overrides, **overrides}, out=self.out / folder)
 

@@ -117,7 +117,7 @@ class _Run:
     def _restore(self) -> None:
         try:
             self.trainer.restore(read_arrays(self.folder.checkpoint)[0])
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             path = self.folder.checkpoint
             raise InputError(f"{path}: does not fit this experiment's network and optimizer") from None
 

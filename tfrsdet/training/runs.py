@@ -74,7 +74,7 @@ class RunFolder:
             raise InputError(f"{self.path}: holds a model, but no run to resume; choose another --out")
         try:
             earlier = RunInfo.model_validate(_migrated(read_json(path)))
-        except (pydantic.ValidationError, KeyError, TypeError):
+        except pydantic.ValidationError, KeyError, TypeError:
             raise InputError(f"{path}: is damaged, or needs a newer tfrsdet") from None
         if earlier.version > RUN_VERSION:
             raise InputError(f"{path}: a run of format {earlier.version} needs a newer tfrsdet")

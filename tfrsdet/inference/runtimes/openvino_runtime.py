@@ -68,7 +68,7 @@ class OpenVinoRuntime:
             return None
         return shape[0] + self._info.margins(shape[0]), shape[1] + self._info.margins(shape[1])
 
-    def _compile(self, shape: tuple[int, int] | None, side_by_side: bool) -> "_Compiled":
+    def _compile(self, shape: tuple[int, int] | None, side_by_side: bool) -> _Compiled:
         graph = self._graph.clone()
         if shape:
             graph.reshape({0: [1, 3, *shape]})

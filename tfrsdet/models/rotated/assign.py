@@ -35,10 +35,10 @@ class _Best(NamedTuple):
     objects: tf.Tensor
 
     @classmethod
-    def empty(cls, shape: tf.TensorShape) -> "_Best":
+    def empty(cls, shape: tf.TensorShape) -> _Best:
         return cls(tf.zeros(shape), tf.zeros(shape, tf.int32))
 
-    def updated(self, claims: tf.Tensor, indices: tf.Tensor) -> "_Best":
+    def updated(self, claims: tf.Tensor, indices: tf.Tensor) -> _Best:
         """Takes in the [batch, n, priors] claims of the [n] objects at ``indices``."""
         strongest = tf.reduce_max(claims, 1)
         winner = tf.reduce_max(tf.where(claims >= strongest[:, None], indices[:, None], -1), 1)

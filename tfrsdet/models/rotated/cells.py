@@ -1,7 +1,7 @@
 """Visits each object's own cells, so that the work follows the area that the objects cover and not their number."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -14,8 +14,6 @@ from tfrsdet.ops.frames import horizontal_extents, to_frame
 MIN_HALF_SIDE = 8.0
 # Each iteration of the loop takes this share of the batch's number of cells, in pairs.
 PAIRS_PER_CELL = 0.5
-
-State = TypeVar("State")
 
 
 class Pairs(NamedTuple):
@@ -40,7 +38,7 @@ class Pairs(NamedTuple):
     last: tf.Tensor
 
 
-def fold_cells(
+def fold_cells[State](
     targets: Targets, pyramid: Pyramid, shape: tf.TensorShape, state: State, update: Callable[[State, Pairs], State]
 ) -> State:
     """Calls ``update(state, pairs)`` until every object that is not padding has met every cell inside it.
