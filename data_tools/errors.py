@@ -2,7 +2,8 @@
 
 import errno
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 # The exit status after Ctrl-C.
 INTERRUPTED = 130
@@ -26,6 +27,13 @@ def refusing_bad_paths() -> Iterator[None]:
         if error.errno not in _BAD_PATH or not error.filename:
             raise
         raise InputError(f"{error.filename}: {error.strerror}") from None
+
+
+def missing(path: Path, wanted: str) -> InputError:
+    """The error for a path that does not hold what is wanted. If it cannot be looked up, this raises the reason."""
+    with refusing_bad_paths(), suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        path.stat()
+    return InputError(f"{path}: no such {wanted}")
 
 
 def raise_all(errors: Sequence[InputError], outcome: str) -> None:

@@ -17,7 +17,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from data_tools import limits
-from data_tools.errors import InputError, refusing_bad_paths
+from data_tools.errors import InputError, missing, refusing_bad_paths
 from data_tools.files.texts import read_text
 from data_tools.files.writing import write_bytes
 from data_tools.raster.input_spec import InputSpec
@@ -162,9 +162,7 @@ def locate_model(name: str | os.PathLike[str]) -> Path:
             raise InputError(f"{name}: is both a shipped model and a folder here; write ./{name} or {shipped[name]}")
         return shipped[name]
     if found is None:
-        raise InputError(
-            f"{os.fspath(name)}: no such model; give a run folder, a SavedModel, or one of: {', '.join(shipped)}"
-        )
+        raise missing(Path(name), f"model; give a run folder, a SavedModel, or one of: {', '.join(shipped)}")
     return found
 
 

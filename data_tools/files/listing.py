@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files import ledger
 from data_tools.files.urls import Url, path_or_url
 
@@ -57,7 +57,7 @@ def find_images(sources: Sequence[str | os.PathLike[str]]) -> list[Path | Url]:
             images.append(path)
             continue
         if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
+            raise missing(path, "file or folder")
         found = only_images(_walk(path)) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path}: has no images ({', '.join(sorted(IMAGE_SUFFIXES))})")

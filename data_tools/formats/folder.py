@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from data_tools import limits
 from data_tools.boxes import areas
 from data_tools.dataset import MISSING_IMAGES, NO_SPLIT, Dataset, Notes, Scene, check_class_name, class_key, split_named
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files.listing import list_files, only_images
 from data_tools.files.names import folded
 from data_tools.files.texts import read_head
@@ -86,7 +86,7 @@ class Folder:
     def __init__(self, path: Path, options: ReadOptions, trust_predictions: bool = False) -> None:
         for needed in filter(None, (path, options.images, options.area)):
             if not needed.exists():
-                raise InputError(f"{needed}: no such file or folder")
+                raise missing(needed, "file or folder")
         self.path, self.options, self.notes = path, options, Notes()
         self.root = path if path.is_dir() else path.parent
         nearby = list_files(self.root, trust_predictions)

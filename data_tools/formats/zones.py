@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 
 from data_tools.boxes import Floats, Ints, Shapes
 from data_tools.dataset import Notes
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files.writing import fingerprint
 from data_tools.formats.layer_files import SUFFIXES, Layer, read_layers
 from data_tools.raster.georeference import WGS84, reproject
@@ -111,7 +111,7 @@ class Zones:
 def _from_file(path: Path, notes: Notes) -> Layer:
     file, _, name = (str(path), "", "") if path.is_file() else str(path).rpartition(":")
     if not Path(file).is_file():
-        raise InputError(f"{path}: no such file")
+        raise missing(path, "file")
     if Path(file).suffix.lower() not in (*SUFFIXES, ".json"):
         raise InputError(f"{file}: polygons are read from {', '.join(SUFFIXES)} files; save it as one of those")
     layers = read_layers(Path(file), notes)

@@ -21,7 +21,7 @@ from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.session import DummySession
 
 from data_tools import limits
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files.texts import read_bytes, read_head
 from data_tools.files.urls import Url, hide_secrets, hide_secrets_in_logs
 
@@ -80,7 +80,7 @@ def gdal(name: str, options: Mapping[str, object] = OFFLINE) -> Iterator[None]:
 def open_file(path: Path) -> DatasetReader:
     """Call it within ``gdal``."""
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise missing(path, "file")
     head = check_local(path)
     return checked(DatasetReader(path.absolute(), _SIGNATURES.get(head[:2]) or _local_drivers()), path)
 

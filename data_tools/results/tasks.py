@@ -17,7 +17,7 @@ import numpy as np
 
 from data_tools.boxes import Floats, Ints
 from data_tools.detections import Detections
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files import ledger
 from data_tools.files.names import escape
 from data_tools.files.texts import parse_numbers, read_text
@@ -48,7 +48,7 @@ class Rows(NamedTuple):
 def read_task1(folder: Path) -> Rows:
     """The rows of a folder of ``Task1_<class>.txt`` files."""
     if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
+        raise missing(folder, "folder")
     files = {unquote(match[1]): file for file in sorted(folder.iterdir()) if (match := TASK1_FILE.fullmatch(file.name))}
     if not files:
         raise InputError(f"{folder}: has no Task1_<class>.txt files; tfrsdet predict writes them with --format dota")

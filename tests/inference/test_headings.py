@@ -153,7 +153,7 @@ def test_every_output_has_the_heading_of_the_classes_that_have_one(perfect, tmp_
     objects = json.loads((out / "s.json").read_text())["detections"]
     table = list(csv.DictReader((out / "s.csv").read_text().splitlines()))
     features = json.loads((out / "s.geojson").read_text())["features"]
-    meta, _, _, columns = pyogrio.raw.read(out / "s.gpkg")
+    meta, _, _, columns = pyogrio.raw.read(out / "s.gpkg", layer="detections")
     layer = columns[list(meta["fields"]).index("heading_deg")]
     assert [objects[0]["heading"], float(table[0]["heading"])] == pytest.approx([200] * 2, abs=1.5)
     bearings = [float(table[0]["heading_deg"]), features[0]["properties"]["heading_deg"], layer[0]]

@@ -226,5 +226,5 @@ def test_the_heading_loss_is_that_of_a_choice_among_four_edges():
     losses = [aligned_objective(pointing, targets_of([box], headings=[to]), SETTINGS) for to in (210, 30, 120, np.nan)]
     total = np.log(np.exp([3, -1, -1, -1]).sum())
     np.testing.assert_allclose(
-        [each.headings for each in losses], 0.7 * np.array([total - 3, total + 1, total + 1, 0]), 1e-4
+        [each.headings for each in losses], 2 * np.array([total - 3, total + 1, total + 1, 0]), 1e-4
     )

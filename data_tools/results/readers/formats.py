@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_tools.dataset import Scene
-from data_tools.errors import InputError
+from data_tools.errors import InputError, missing
 from data_tools.files.texts import read_head
 from data_tools.results.outputs import CLASSES_FILE
 from data_tools.results.readers import coco, layers, own_json, yolo
@@ -60,7 +60,7 @@ _FORMATS = (
 def read_detections(path: Path, scenes: Sequence[Scene]) -> Gathering:
     """What a file, or the files of a folder, say was found in some labelled scenes."""
     if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+        raise missing(path, "file or folder")
     if path.is_file() and TASK1_FILE.fullmatch(path.name):
         raise InputError(f"{path}: holds one class; give its folder, and choose classes with --classes")
     # Ultralytics puts its text files in a folder "labels" within that of a run.
