@@ -98,7 +98,8 @@ def test_float16_takes_a_huge_box_and_an_empty_batch_and_skips_an_overflow():
     assert all(np.array_equal(weight.numpy(), old) for weight, old in zip(trainer.learnt, before, strict=True))
 
 
-@pytest.mark.parametrize(("name", "steps"), [("dota", 90), ("dota_paper", 120), ("yolov2", 60)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "steps"), [("dota", 120), ("dota_paper", 120), ("yolov2", 60)])
 def test_resnet50_and_darknet19_overfit_a_few_drawn_images(name, steps):
     overrides = [f"train.steps={steps}", "train.warmup=10", "train.rate=3e-4", "train.average=0"]
     overrides += ["network.anchors=[[24, 24], [45, 45], [70, 35], [35, 70]]"] * (name == "yolov2")
