@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import platform
 import re
 import sys
 import tempfile
@@ -27,8 +26,6 @@ def _import_quietly() -> None:
     # The layers are written in TensorFlow ops, whatever backend Keras's own settings file names.
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    if platform.machine() == "x86_64":  # By itself, TensorFlow uses oneDNN only on the newest CPUs.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # Several processes can then share a GPU.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     original = os.dup(2)
