@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -227,6 +227,7 @@ def combine(datasets: Sequence[Dataset]) -> Dataset:
     return Dataset("; ".join(dataset.description for dataset in datasets), scenes, classes, notes, formats)
 
 
+@lru_cache(4096)
 def class_key(name: str) -> str:
     """What is left of a class name when the ways that tools respell it are ignored."""
     return re.sub(r"[\s_-]+", "-", folded(name.strip()))

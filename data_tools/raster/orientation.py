@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 from rasterio.io import DatasetReader
 
 _TAG = 274
@@ -54,6 +53,8 @@ def read_orientation(file: DatasetReader) -> Orientation | None:
 
 def _read_tag(path: str, driver: str) -> object:
     """``Image.open`` would refuse large images and most kinds of multispectral TIFF."""
+    from PIL import Image, PngImagePlugin, TiffImagePlugin, WebPImagePlugin  # Most commands never need these.
+
     with open(path, "rb") as stream:  # noqa: PTH123
         if driver == "GTiff":
             head = stream.read(16)
