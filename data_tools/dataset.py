@@ -85,6 +85,8 @@ class Scene:
 
     def keeping(self, mask: Bools) -> Scene:
         """The scene with only the marked objects."""
+        if mask.all():
+            return self
         classes = tuple(name for name, kept in zip(self.classes, mask, strict=True) if kept)
         outlines, fronts = (None if values is None else values[mask] for values in (self.outlines, self.fronts))
         polygons, difficult = self.polygons[mask], self.difficult[mask]

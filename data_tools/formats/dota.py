@@ -55,10 +55,10 @@ def read(folder: Folder, files: list[Path]) -> Dataset:
 
 
 def _read_scene(folder: Folder, file: Path) -> Scene:
-    labels, resolution = [], None
+    labels, resolution, path = [], None, str(file)
     for line, row in read_rows(file):
         if not (header := DOTA_HEADER.match(row)):
-            labels.append(_parse_row(row, f"{file}:{line}"))
+            labels.append(_parse_row(row, f"{path}:{line}"))
         elif header[1].lower() == "gsd" and is_number(header[2]) and float(header[2]) > 0:
             resolution = float(header[2])
     return replace(

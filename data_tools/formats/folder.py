@@ -242,7 +242,7 @@ class Folder:
         limits.check(image or name, len(labels), limits.OBJECTS_IN_AN_IMAGE, "objects")
         for label in {label.name: label for label in labels}.values():
             check_class_name(label.name, label.where)
-        polygons = np.array([np.ravel(label.corners) for label in labels], np.float64).reshape(-1, 4, 2)
+        polygons = np.concatenate([[], *(label.corners for label in labels)], axis=None).reshape(-1, 4, 2)
         difficult = np.array([label.difficult for label in labels], bool)
         usable = areas(polygons) > 1e-6
         self.notes["objects skipped for having no area"] += [label.where for label in compress(labels, ~usable)]

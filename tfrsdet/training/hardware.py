@@ -21,7 +21,7 @@ class Hardware(NamedTuple):
 
 
 def choose_hardware(settings: TrainSettings, devices: int = 1) -> Hardware:
-    """A GPU gets mixed precision and XLA. A CPU gets oneDNN, which beats XLA there, and bfloat16 if that is native."""
+    """A GPU gets mixed precision and XLA. A CPU gets no XLA, which is slower there, and bfloat16 if that is native."""
     if gpu := start_gpu():
         best = Hardware(gpu.name, "mixed_bfloat16" if gpu.capability >= _FIRST_WITH_BFLOAT16 else "mixed_float16", True)
     else:
