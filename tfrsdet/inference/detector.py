@@ -32,7 +32,7 @@ from data_tools.results.scene_detections import SceneDetections
 from data_tools.startup import start_tensorflow
 from tfrsdet.geometry.nms import suppress
 from tfrsdet.inference.runtimes.selection import Runtime, RuntimeName, choose_runtime, start_runtime
-from tfrsdet.inference.scaling import PredictOptions, plan_grids, shortest_in_last_view
+from tfrsdet.inference.scaling import PredictOptions, plan_grids, shared_by_length
 from tfrsdet.inference.seams import EDGE_PIXELS, EDGE_SHARE, TileDetections, merge_tiles
 from tfrsdet.model_file import LOWEST_SCORE, Model
 
@@ -157,8 +157,9 @@ class Detector:
             views = [self._in_whole(pixels, zoom, search.flips, lowest) for zoom in search.all_zooms(self.info)]
         else:
             views = [self._in_tiles(raster, grid, search.flips, lowest, show_progress, area) for grid in grids]
-        if shortest := shortest_in_last_view(raster, self.info, search, grids):
-            views[-1] = views[-1][views[-1].boxes[:, 2] >= shortest]
+        if zoom := search.reduced(self.info):
+            reduced_side = max(grids[1].size) if grids else zoom * self.info.framing.size
+            views = shared_by_length(views[0], views[1], reduced_side / max(raster.size))
         found = views[0] if len(views) == 1 else self._suppress(views)
         return replace(found.above(min_score), heading_classes=self.info.headings)
 

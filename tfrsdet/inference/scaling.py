@@ -9,6 +9,7 @@ import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from data_tools.boxes import Floats, Pixels
+from data_tools.detections import Detections
 from data_tools.errors import InputError
 from data_tools.limits import LARGEST_TILE
 from data_tools.raster.reading import Raster, fitted_size, resize
@@ -21,8 +22,9 @@ MAX_ENLARGEMENT = 4.0
 LARGEST_WHOLE = 1.5
 # A scene of up to this many times the model's tile is searched in one piece.
 LARGEST_UNDIVIDED = 1.25
-# In its own pixels. Shorter objects are found better at full scale, and the reduced copy would only add false alarms.
-SHORTEST_IN_REDUCED = 48
+# Both are in the reduced copy's pixels. It finds short objects worse than full scale does, and full scale often puts
+# a confident box on a part of a long one. Between the two lengths, the better score wins.
+SHORTEST_IN_REDUCED, LONGEST_AT_FULL_SCALE = 48, 80
 
 logger = logging.getLogger(__name__)
 
@@ -106,11 +108,12 @@ def plan_grids(raster: Raster, info: ModelInfo, search: PredictOptions, quiet: b
     return [replace(grid, even=True) if info.predict.tile else _undivided(grid) for grid in grids]
 
 
-def shortest_in_last_view(raster: Raster, info: ModelInfo, search: PredictOptions, grids: list[Grid] | None) -> float:
-    """In the scene's pixels, the length from which a box of the last view counts: 0, unless that is a reduced copy."""
-    if not (zoom := search.reduced(info)):
-        return 0
-    return SHORTEST_IN_REDUCED * max(raster.size) / (max(grids[-1].size) if grids else zoom * info.framing.size)
+def shared_by_length(full: Detections, reduced: Detections, shrinking: float) -> list[Detections]:
+    """The boxes that count at full scale and in the reduced copy, which has ``shrinking`` pixels for each of theirs."""
+    return [
+        full[full.boxes[:, 2] * shrinking < LONGEST_AT_FULL_SCALE],
+        reduced[reduced.boxes[:, 2] * shrinking >= SHORTEST_IN_REDUCED],
+    ]
 
 
 def middle_view(raster: Raster, info: ModelInfo, search: PredictOptions) -> Pixels:
