@@ -104,7 +104,7 @@ def test_real_results_equal_the_devkits(real_data, command):
 def test_aerial_on_whole_scenes_that_it_never_saw(real_data):
     scores = tfrsdet.evaluate(real_data / "dota", model="aerial", split="trainval").to_dict()
     assert (scores["images"], scores["images_trained_on"]) == (17, 0)
-    for name, least in {"plane": 0.86, "ship": 0.76, "large-vehicle": 0.78, "storage-tank": 0.76}.items():
+    for name, least in {"plane": 0.9, "ship": 0.82, "large-vehicle": 0.81, "storage-tank": 0.77}.items():
         assert scores["per_class"][name]["ap_voc12"] >= least
 
 

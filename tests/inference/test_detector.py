@@ -5,6 +5,8 @@ import pytest
 from rasterio.transform import from_origin
 
 import tfrsdet
+from data_tools.boxes import to_polygons
+from data_tools.detections import Detections
 from data_tools.raster.input_spec import InputSpec
 from data_tools.raster.reading import Raster, resize
 from data_tools.synthetic import CLASSES, draw_scene
@@ -98,6 +100,18 @@ def test_the_reduced_copy_adds_only_long_objects(detector):
     assert short.any()
     assert added.any()
     assert both.boxes[added, 2].min() >= 96
+
+
+def test_long_objects_are_left_to_the_reduced_copy(detector, monkeypatch):
+    def found(lengths):
+        boxes = [[300 * index, 0, length, 10, 0] for index, length in enumerate(lengths)]
+        return Detections(to_polygons(boxes), np.ones(len(boxes)), np.zeros(len(boxes), int), detector.classes)
+
+    views = iter([found([90, 150, 170]), found([95, 20, 200])])
+    monkeypatch.setattr(Detector, "_in_tiles", lambda *_: next(views))
+    info = detector.info.model_copy(update={"predict": PredictSettings(reduced=0.5), "scale": 1.0})
+    kept = Detector(Model(info, detector.model.weights)).predict(PIXELS)
+    assert sorted(kept.boxes[:, 2]) == pytest.approx([90, 150, 200])
 
 
 @pytest.mark.parametrize("tile", [256, 1024])
