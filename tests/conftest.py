@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The processes have a core each.
     os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Tests compare numbers more closely than a GPU repeats them, and several processes would share its memory.
 os.environ["CUDA_VISIBLE_DEVICES"] = "none"
+gc.set_threshold(100_000)  # As in the command's process.
 start_tensorflow()
 
 

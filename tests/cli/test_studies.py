@@ -1,7 +1,9 @@
 """The commands around a model: the report, figures, the stress test, anchors, the ablation and the ensemble."""
 
+import io
 import json
 import os
+from contextlib import redirect_stdout
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from data_tools.gpus import visible_gpus
 from data_tools.parallel import Workers
 from data_tools.synthetic import draw_scene, write_scenes
 from tests.support import write
+from tfrsdet.cli.main import main
 from tfrsdet.config.experiment_files import load_experiment
 from tfrsdet.model_file import load_model
 from tfrsdet.studies import ablation
@@ -73,25 +76,37 @@ def test_an_ablation_is_trained_once(demo, tmp_path, command, monkeypatch):
     assert (network.fusion, network.attention, network.angle) == ("fpn", "cbam", "regression")
 
 
-def test_a_mixed_model_answers_as_its_members_do(demo, tmp_path, command):
+@pytest.fixture(scope="module")
+def ensemble(demo, tmp_path_factory):
+    """The folder of one whole study, and what the command printed."""
+    folder = tmp_path_factory.mktemp("ensemble")
     settings = ["augment.crop=128", "network.width=32", "train.optimizer=adamw", "train.validate_every=0"]
-    words = ["ensemble", "yolov2_light", demo / "scenes", "--data", demo / "records", "--out", tmp_path, "--json"]
+    words = ["ensemble", "yolov2_light", demo / "scenes", "--data", demo / "records", "--out", folder, "--json"]
     options = ["--classes", "ship,plane", "--batches", 8, "--steps", 60, "--from", demo / "run"]
-    comparison = json.loads(command(*words, *options, "--set", *settings).out)
+    with redirect_stdout(io.StringIO()) as printed:
+        main([str(word) for word in (*words, *options, "--set", *settings)])
+    return folder, json.loads(printed.getvalue())
+
+
+def test_an_ensemble_is_chosen_and_reported_on_different_images(ensemble):
+    comparison = ensemble[1]
     assert [line["name"] for line in comparison["lines"]] == ["multi-class, 8", "single-class, 8", "mixed"]
     assert (len(comparison["choosing"]), len({*comparison["choosing"], *comparison["reporting"]})) == (15, 30)
     assert max(comparison["lines"][-1]["ap"].values()) > 0.1
 
-    image = draw_scene(5000, 250, 200)[0]
-    mixed = tfrsdet.load(tmp_path, "openvino-float32").predict(image, 0.01)
-    alone = tfrsdet.load(tmp_path / "class2-8", "tensorflow").predict(image, 0.01)
+
+@pytest.mark.slow
+def test_a_mixed_model_answers_as_its_members_do(ensemble, tmp_path, command):
+    folder, image = ensemble[0], draw_scene(5000, 250, 200)[0]
+    mixed = tfrsdet.load(folder, "openvino-float32").predict(image, 0.01)
+    alone = tfrsdet.load(folder / "class2-8", "tensorflow").predict(image, 0.01)
     assert (mixed.classes, set(alone.names), set(mixed.boxes[:, 4].round(3)) <= {0, -90}) == (
         ("ship", "plane"),
         {"plane"},
         True,
     )
     np.testing.assert_allclose(mixed.polygons[mixed.labels == 1], alone.polygons, atol=0.05)
-    assert command("export", tmp_path, "--out", tmp_path / "saved").status == 0
+    assert command("export", folder, "--out", tmp_path / "saved").status == 0
     loaded = tf.saved_model.load(tmp_path / "saved")
     np.testing.assert_allclose(
         loaded.signatures["serving_default"](images=image[None])["scores"][0], mixed.scores, atol=1e-3

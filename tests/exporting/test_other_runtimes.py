@@ -119,6 +119,7 @@ def test_the_files_describe_themselves(exported):
         assert json.loads(archive.read("thresholds.json")) == thresholds
 
 
+@pytest.mark.slow
 def test_a_mixed_model_of_yolov2_and_a_rotated_network_converts(tmp_path):
     yolo = YoloSettings(kind="yolov2", backbone="mobilenetv4_small", width=16, anchors=((20, 10), (30, 40)))
     rotated = tiny_experiment("network.objective=paper", "network.anchors=[[30, 10], [20, 20]]").network

@@ -78,6 +78,7 @@ def test_clipping_only_what_reaches_out_changes_nothing(monkeypatch, overlap):
     np.testing.assert_allclose(quick.scores, plain.scores, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_ceiling_on_real_labels(real_data):
     assert ceiling(read_sources([real_data / "dota-labels" / "val"]), load_experiment("dota")).map_voc12 >= 0.99
 

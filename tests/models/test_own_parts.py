@@ -55,6 +55,7 @@ class Laterals(keras.layers.Layer):
         return [convolution(stage) for convolution, stage in zip(self.convolutions, stages, strict=True)]
 
 
+@pytest.mark.slow
 def test_the_eca_example(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     write_scenes(Path("my-data"), {"train": range(3), "val": range(3, 4)}, 96, 96)
