@@ -54,3 +54,13 @@ def test_a_shipped_network_loads_in_another_process(tmp_path):
     loaded = np.load(tmp_path / "out.npz")
     assert tuple(loaded["names"]) == detector.classes
     np.testing.assert_allclose(loaded["scores"], detector.network(IMAGES)["scores"], atol=1e-5)
+
+
+def test_built_in_a_graph_it_is_the_same_network(monkeypatch):
+    outputs = []
+    for asked in ("0", "1"):
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", asked)
+        keras.utils.set_random_seed(0)
+        outputs.append(new_network(MIXED, 2)(IMAGES))
+    for name, expected in outputs[0].items():
+        np.testing.assert_array_equal(outputs[1][name], expected)

@@ -58,14 +58,15 @@ def test_a_batch_depends_only_on_its_step(data, monkeypatch):
     assert len({images.numpy().tobytes() for images, _ in whole}) == 9
 
 
-def test_a_killed_run_resumes_as_if_unbroken(data, unbroken, tmp_path, command):
+def test_a_killed_run_resumes_as_if_unbroken(data, unbroken, tmp_path):
     checkpoint = tmp_path / "checkpoint.safetensors"
-    with subprocess.Popen([sys.executable, "-m", "tfrsdet", *words(data, tmp_path)]) as process:
+    program = [sys.executable, "-m", "tfrsdet", *words(data, tmp_path)]
+    with subprocess.Popen(program) as process:
         while not checkpoint.exists() and process.poll() is None:
             time.sleep(0.01)
         process.kill()
     assert 0 < read_arrays(checkpoint)[0]["steps_done"] < 40
-    assert command(*words(data, tmp_path)).status == 0
+    subprocess.run(program, check=True)
     resumed, expected = read_arrays(checkpoint)[0], read_arrays(unbroken / checkpoint.name)[0]
     assert resumed.keys() == expected.keys()
     for name in expected:

@@ -23,6 +23,7 @@ def test_batches_are_split_only_if_they_must_be(given, devices, expected):
     assert (settings.batch, settings.accumulate) == expected
 
 
+@pytest.mark.slow
 def test_two_devices_in_float16_update_and_skip_as_one():
     words = [sys.executable, "-m", "tests.training.two_devices"]
     outcome = subprocess.run(words, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)
@@ -53,7 +54,7 @@ def test_two_processes_train_as_one(tmp_path, command):
             line = [sys.executable, "-m", "tfrsdet", *words, "--out", tmp_path / "two"]
             workers.append(stack.enter_context(subprocess.Popen(line, env={**os.environ, "TF_CONFIG": config})))
             stack.callback(workers[-1].kill)
-        assert command(*words, "--out", tmp_path / "one").status == 0
+        subprocess.run([sys.executable, "-m", "tfrsdet", *words, "--out", tmp_path / "one"], check=True)
         assert [worker.wait(300) for worker in workers] == [0, 0]
     one, two = (read_arrays(tmp_path / run / "checkpoint.safetensors")[0] for run in ("one", "two"))
     # After one step, Adam's first moments are the clipped gradients, scaled.

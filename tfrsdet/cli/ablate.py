@@ -9,6 +9,7 @@ import dataclasses
 import json
 
 import tfrsdet
+from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    ask_for_onednn()
     rows = shared.call(tfrsdet.ablate, arguments)
     if arguments.json:
         print(json.dumps({name: {**dataclasses.asdict(row.scores), "paper": row.paper} for name, row in rows.items()}))

@@ -9,6 +9,7 @@ import json
 from statistics import mean
 
 import tfrsdet
+from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    ask_for_onednn()
     outcome = shared.call(tfrsdet.ensemble, arguments)
     if arguments.json:
         lines = [

@@ -8,6 +8,7 @@ examples:
 import argparse
 
 import tfrsdet
+from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 
 
@@ -19,4 +20,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    ask_for_onednn()
     shared.call(tfrsdet.train, arguments)

@@ -1,12 +1,14 @@
 """What the training loop, the runtimes and the export need of any network."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import keras
 import pydantic
 import tensorflow as tf
 
+from data_tools.startup import asked_for_onednn
 from tfrsdet.config.own_parts import OwnPart, own_parts_of
 from tfrsdet.config.settings import Architecture
 from tfrsdet.layers.backbones import Backbone
@@ -77,7 +79,8 @@ class Network(keras.Model):
         self.forward = tf.function(self.forward, jit_compile=True, autograph=False)  # type: ignore[method-assign]
 
     def build(self, input_shape: Any = None) -> None:
-        self.apply_layers(tf.zeros([1, _BUILD_SIDE, _BUILD_SIDE, 3], tf.uint8))
+        with tf.__internal__.FuncGraph("never_run").as_default() if asked_for_onednn() else nullcontext():
+            self.apply_layers(tf.zeros([1, _BUILD_SIDE, _BUILD_SIDE, 3], tf.uint8))
         for layer in self.layers:
             if isinstance(layer, OwnLayer):
                 layer.number_weights()

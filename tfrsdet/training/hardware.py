@@ -1,8 +1,8 @@
 """Chooses the precision and compiler for the device that will train."""
 
-from pathlib import Path
 from typing import NamedTuple
 
+from data_tools.startup import cpu_has_bfloat16
 from tfrsdet.config.settings import TrainSettings
 from tfrsdet.devices import start_gpu
 
@@ -25,12 +25,7 @@ def choose_hardware(settings: TrainSettings, devices: int = 1) -> Hardware:
     if gpu := start_gpu():
         best = Hardware(gpu.name, "mixed_bfloat16" if gpu.capability >= _FIRST_WITH_BFLOAT16 else "mixed_float16", True)
     else:
-        best = Hardware("CPU", "mixed_bfloat16" if _cpu_has_bfloat16() else "float32", False)
+        best = Hardware("CPU", "mixed_bfloat16" if cpu_has_bfloat16() else "float32", False)
     precision = best.precision if settings.precision == "auto" else settings.precision
     name = f"{devices} x {best.device}" if devices > 1 else best.device
     return Hardware(name, precision, best.xla if settings.xla == "auto" else settings.xla)
-
-
-def _cpu_has_bfloat16() -> bool:
-    features = Path("/proc/cpuinfo")
-    return features.exists() and "avx512_bf16" in features.read_text()
