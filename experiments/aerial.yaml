@@ -1,4 +1,4 @@
-# The full run for `aerial`: 1,000,000 views. The shipped model has had about a quarter of them; see docs/models.md.
+# The full run for `aerial`: 1,000,000 views. The shipped model has had about a third of them; see docs/models.md.
 base: hrsc_light
 data:
   mode: tile
