@@ -9,7 +9,6 @@ import dataclasses
 import json
 
 import tfrsdet
-from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -23,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.startup import ask_for_onednn
+
     ask_for_onednn()
     rows = shared.call(tfrsdet.ablate, arguments)
     if arguments.json:

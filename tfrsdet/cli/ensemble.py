@@ -9,7 +9,6 @@ import json
 from statistics import mean
 
 import tfrsdet
-from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 from tfrsdet.cli.tables import print_table
 
@@ -22,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.startup import ask_for_onednn
+
     ask_for_onednn()
     outcome = shared.call(tfrsdet.ensemble, arguments)
     if arguments.json:

@@ -8,7 +8,6 @@ examples:
 import argparse
 
 import tfrsdet
-from data_tools.startup import ask_for_onednn
 from tfrsdet.cli import arguments as shared
 
 
@@ -20,5 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_tools.startup import ask_for_onednn
+
     ask_for_onednn()
     shared.call(tfrsdet.train, arguments)
